@@ -1,0 +1,21 @@
+"""Run every benchmark, or those named, and print one Markdown table: python -m benchmarks [NAME...]
+
+A benchmark is a module `bench_NAME` whose `rows(scratch)` yields measured rows.
+"""
+
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+names = sys.argv[1:] or sorted(
+    path.stem.removeprefix("bench_") for path in Path(__file__).parent.glob("bench_*.py")
+)
+if len(names) > 1:
+    print("| Job | wfcast | Peer | Peer's cost | Gain |\n|---|---|---|---|---|", flush=True)
+    # A process each: a child's peak memory starts from its parent's.
+    sys.exit(max(subprocess.call([sys.executable, "-m", "benchmarks", name]) for name in names))
+with TemporaryDirectory() as scratch:
+    for row in import_module(f"benchmarks.bench_{names[0]}").rows(Path(scratch)):
+        print(row, flush=True)

@@ -1,0 +1,3 @@
+from wfcast.cli import run
+
+run()

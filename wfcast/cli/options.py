@@ -1,0 +1,65 @@
+"""Options that several commands share, declared once so that they mean the same everywhere."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+PATH = click.Path(path_type=Path)
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def apply(function: Any) -> Any:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+workspace = click.option(
+    "--workspace",
+    "-w",
+    type=PATH,
+    envvar="WFCAST_WORKSPACE",
+    help="The workspace folder.  [default: ./wfcast-data]",
+)
+out = click.option("--out", type=PATH, help="The folder to write to.  [default: inside the workspace]")
+region = click.option("--region", help="A US state, west,south,east,north in degrees, or a vector file.")
+period = together(
+    click.option("--start", metavar="DATE", help="The first day, as YYYY-MM-DD."),
+    click.option("--end", metavar="DATE", help="The last day."),
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+offline = click.option("--offline", is_flag=True, help="Fetch nothing; use only what the workspace holds.")
+scheduler = click.option("--scheduler", metavar="ADDRESS", help="Do the work on this Dask cluster.")
+seed = click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Seeds all that is random.")
+sensor = click.option(
+    "--sensor",
+    type=click.Choice(["modis", "viirs"], case_sensitive=False),
+    help="Whose detections to use.  [default: VIIRS where the workspace has it]",
+)
+model = click.option("--model", default="builtin", metavar="BUNDLE", help="A folder that `train` wrote.")
+lead = click.option(
+    "--lead", type=click.IntRange(1), default=1, help="Steps from the last observed day to the forecast one."
+)
+device = click.option("--device", default="auto", help="cpu, cuda, cuda:1 or mps.")
+precision = click.option(
+    "--precision",
+    type=click.Choice(["float32", "bfloat16"]),
+    default="float32",
+    help="bfloat16 is faster on hardware that has it.",
+)
+# How to read a file of fires that does not explain itself.
+fire_layout = together(
+    click.option("--crs", help="The files' coordinate system, if they lack it: EPSG:3310."),
+    click.option("--x-column", help="The column of longitudes or eastings."),
+    click.option("--y-column", help="The column of latitudes or northings."),
+    click.option("--date-column", help="The column of dates."),
+    click.option("--time-column", help="The column of UTC times."),
+    click.option("--frp-column", help="The column of fire radiative power, in MW."),
+    click.option(
+        "--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="Settles dates such as 03/04/2020."
+    ),
+)

@@ -1,0 +1,1 @@
+"""The workspace: what it stores, and the lazy view of it."""

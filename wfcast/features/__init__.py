@@ -1,0 +1,1 @@
+"""Model inputs, built the same way for training and prediction."""

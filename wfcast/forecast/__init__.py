@@ -1,0 +1,1 @@
+"""Training, tiled inference, calibration and scores."""

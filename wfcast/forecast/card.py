@@ -1,0 +1,48 @@
+"""The card of a next-day model: what rebuilds its network and its inputs."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from wfcast.errors import WfcastError
+from wfcast.features.recipe import LayerInput, Recipe
+from wfcast.models.bundle import Card
+from wfcast.models.forecaster import Forecaster
+
+NEXT_DAY = "next-day"
+# In cells. Beyond it, fires in the training data are new ignitions and not spread.
+REACH = 16
+
+
+@dataclass(kw_only=True)
+class SpreadCard(Card):
+    kind: str = NEXT_DAY
+    # Keyword arguments of the architecture.
+    settings: dict[str, Any] = field(default_factory=dict)
+    leads: int
+    reach: int = REACH
+    cell_metres: float
+    sensors: list[str]
+    # The input recipe: every channel by name, and how raster layers are normalised and lagged.
+    channels: list[str]
+    layers: list[dict[str, Any]]
+    # By sensor and forecast, the probability that gave the best F1 in calibration at each lead.
+    thresholds: dict[str, dict[str, list[float]]] = field(default_factory=dict)
+
+    @classmethod
+    def for_recipe(cls, recipe: Recipe, **fields: Any) -> "SpreadCard":
+        names = ", ".join(layer.name for layer in recipe.layers)
+        knows = f"Fire history and {names}." if names else "Fire history only: no weather, terrain or fuel."
+        layers = [asdict(layer) for layer in recipe.layers]
+        return cls(channels=list(recipe.channels), layers=layers, knows=knows, **fields)
+
+    @property
+    def recipe(self) -> Recipe:
+        recipe = Recipe(tuple(LayerInput(**layer) for layer in self.layers))
+        if list(recipe.channels) != self.channels:
+            raise WfcastError(
+                f"The model {self.name} lists inputs that its recipe does not give. Restore its card."
+            )
+        return recipe
+
+    def build(self) -> Forecaster:
+        return Forecaster(self.architecture, len(self.channels), self.leads, self.reach, **self.settings)

@@ -1,0 +1,142 @@
+"""What a model learns from and what it is judged on: split by time and by fire, never by pixel."""
+
+import re
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import shapely
+from odc.geo.geobox import GeoBox
+
+from wfcast.cube.detections import Detections, FireHistory
+from wfcast.cube.layers import LayerStore
+from wfcast.cube.sensors import SENSORS
+from wfcast.cube.workspace import Workspace
+from wfcast.days import day_number, period
+from wfcast.errors import WfcastError
+from wfcast.features.fire import NOTHING, RECENT_DAYS, Hidden, fire_labels
+from wfcast.features.recipe import Evidence
+from wfcast.geo.grids import cell_size, cells_inside
+
+VALIDATION_SHARE = 0.2
+# Fires that burn at the split belong to training: for this long, validation ignores cells this near them.
+QUARANTINE_DAYS, QUARANTINE_CELLS = 45, 10
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """One sensor in one workspace, with the days whose fire may serve as a label."""
+
+    workspace: Workspace
+    evidence: Evidence
+    days: frozenset[int]
+    # Areas to ignore, each with the days on which it is ignored.
+    quarantines: tuple[tuple[range, shapely.Geometry], ...] = field(default=())
+
+    @property
+    def sensor(self) -> str:
+        return self.evidence.fires.sensor
+
+    @property
+    def name(self) -> str:
+        return f"{self.workspace.region.name}, {self.sensor}"
+
+    @cached_property
+    def fires(self) -> Detections:
+        """One detection for each cell and day with fire, in the region and on this data set's days."""
+        found = self.evidence.fires.detections.on(self.workspace.grid)
+        found = found[
+            np.isin(found.day, list(self.days))
+            & shapely.contains_xy(self.workspace.outline, found.x, found.y)
+        ]
+        return found[np.unique([found.day, *found.cells(self.workspace.grid)], axis=1, return_index=True)[1]]
+
+    def labels(self, issue: int, leads: int, grid: GeoBox, hidden: Hidden = NOTHING) -> np.ndarray:
+        """As `fire_labels`, and unknown wherever the cell or the day is not this data set's to use."""
+        labels = fire_labels(self.evidence.fires, issue, leads, grid, hidden)
+        labels[[issue + lead not in self.days for lead in range(leads)]] = np.nan
+        labels[:, ~cells_inside(self.workspace.outline, grid)] = np.nan
+        for days, area in self.quarantines:
+            if issue in days:
+                labels[:, cells_inside(area, grid)] = np.nan
+        return labels
+
+
+def open_datasets(workspace: Workspace, sensor: str | None = None) -> list[Dataset]:
+    """A data set for each sensor that has two complete days in a row, with all such days."""
+    store, layers = workspace.fires(), LayerStore.of(workspace)
+    shapely.prepare(workspace.outline)
+    datasets = []
+    for name in [sensor] if sensor else SENSORS:
+        complete = store.coverage.of(name).complete_days(workspace.outline)
+        days = frozenset(day for day in complete if day - 1 in complete)
+        dataset = Dataset(workspace, Evidence(FireHistory.read(store, name, workspace.grid), layers), days)
+        datasets += [dataset] if len(dataset.fires) else []
+    return datasets
+
+
+def parse_period(text: str) -> range:
+    """`2019`, `2003:2018` or `2024-06-01:2024-08-31`, both ends included."""
+    first, _, last = str(text).partition(":")
+    first, last = first.strip(), (last or first).strip()
+    return period(
+        day_number(f"{first}-01-01" if re.fullmatch(r"\d{4}", first) else first),
+        day_number(f"{last}-12-31" if re.fullmatch(r"\d{4}", last) else last),
+    )
+
+
+def split_by_time(
+    datasets: list[Dataset], train: range | None, validate: range | None
+) -> tuple[list[Dataset], list[Dataset]]:
+    """Training and validation sets. Without a validation period, the last fifth of the fire is held out."""
+    if train and validate and max(train.start, validate.start) < min(train.stop, validate.stop):
+        raise WfcastError(
+            "--train and --val overlap. A model must be judged on days that it did not learn from."
+        )
+    training, validation = [], []
+    for dataset in datasets:
+        # Sensors, and workspaces that overlap, see the same fires. So they share one split.
+        held_out = validate or _last_share([other for other in datasets if _overlap(dataset, other)], train)
+        learned = {day for day in dataset.days if day not in held_out and (train is None or day in train)}
+        training.append(replace(dataset, days=frozenset(learned)))
+        validation.append(
+            replace(
+                dataset,
+                days=frozenset(day for day in dataset.days if day in held_out),
+                quarantines=_quarantines(dataset, held_out, learned),
+            )
+        )
+    return [part for part in training if len(part.fires)], [part for part in validation if len(part.fires)]
+
+
+def _overlap(one: Dataset, other: Dataset) -> bool:
+    shared_ground = (one.workspace.region.outline & other.workspace.region.outline).area > 0
+    return shared_ground and not one.days.isdisjoint(other.days)
+
+
+def _last_share(datasets: list[Dataset], train: range | None) -> range:
+    days = np.concatenate([dataset.fires.day for dataset in datasets])
+    days = days if train is None else days[(days >= train.start) & (days < train.stop)]
+    if not len(days):
+        return range(0)
+    first = int(np.quantile(days, 1 - VALIDATION_SHARE, method="higher"))
+    return range(first, train.stop if train else max(max(dataset.days) for dataset in datasets) + 1)
+
+
+def _quarantines(
+    dataset: Dataset, held_out: range, learned: set[int]
+) -> tuple[tuple[range, shapely.Geometry], ...]:
+    """The surroundings of the fires that training sees just before or just after the held-out period."""
+    start, stop = held_out.start, held_out.stop
+    sides = (
+        (range(start - RECENT_DAYS, start), range(start, start + QUARANTINE_DAYS)),
+        (range(stop, stop + RECENT_DAYS), range(stop - QUARANTINE_DAYS, stop)),
+    )
+    radius = QUARANTINE_CELLS * cell_size(dataset.workspace.grid)
+    quarantines = []
+    for seen, ignored in sides:
+        fires = dataset.fires.during(seen)
+        if len(fires) and not learned.isdisjoint(seen):
+            discs = shapely.buffer(shapely.points(fires.x, fires.y), radius, quad_segs=4)
+            quarantines.append((ignored, shapely.union_all(discs)))
+    return tuple(quarantines)

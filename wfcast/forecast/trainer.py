@@ -1,0 +1,118 @@
+"""The stages that make a next-day model from data sets: fit, calibrate, judge."""
+
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from wfcast.cube.sensors import SATELLITES, UNNAMED
+from wfcast.days import describe
+from wfcast.features.fire import Hidden
+from wfcast.forecast import scores
+from wfcast.forecast.calibration import fit_calibration, summarise
+from wfcast.forecast.card import SpreadCard
+from wfcast.forecast.crops import CropSampler
+from wfcast.forecast.fitting import Fitting, Schedule
+from wfcast.forecast.map_sample import Outcomes, Tile, draw_tiles, run_tiles
+from wfcast.forecast.splits import Dataset
+from wfcast.models.forecaster import Forecaster
+
+# Tiles drawn from all the data sets together, to choose an epoch and to calibrate or judge.
+SELECTION_TILES, JUDGING_TILES = 300, 1500
+
+
+@dataclass
+class Trainer:
+    """A model in the making. Each stage records what it did on the card."""
+
+    card: SpreadCard
+    forecaster: Forecaster
+    seed: int = 0
+
+    @classmethod
+    def start(cls, card: SpreadCard, device: torch.device, seed: int = 0) -> "Trainer":
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            forecaster = card.build()
+        return cls(card, forecaster.to(device, memory_format=torch.channels_last).eval(), seed)  # type: ignore[call-overload]
+
+    def fit(
+        self,
+        training: list[Dataset],
+        validation: list[Dataset],
+        schedule: Schedule,
+        checkpoint: Path,
+        resume: bool = False,
+    ) -> None:
+        """Keep the epoch with the best validation AP at lead 1; without validation data, the last."""
+        sample = self._draw(validation, SELECTION_TILES)
+
+        def validation_ap(candidate: Forecaster) -> float:
+            next_day = [
+                run_tiles(candidate, self.card.recipe, dataset, tiles)[0] for dataset, tiles in sample
+            ]
+            tallies = [scores.tally(cells.raw_probability, cells.fire, cells.weight) for cells in next_day]
+            return round(float(np.nan_to_num(scores.average_precision(np.array(tallies))).mean()), 5)
+
+        sampler = CropSampler(training, self.card.recipe, self.card.leads)
+        fitting = Fitting(self.forecaster, sampler, schedule, checkpoint)
+        if resume:
+            fitting.resume()
+        history = fitting.run(validation_ap if sample else None)
+        self.card.training |= {
+            "data": describe_data(training),
+            "schedule": asdict(schedule),
+            **asdict(history),
+        }
+
+    def calibrate(self, datasets: list[Dataset], tiles: int = JUDGING_TILES) -> None:
+        """Fit each sensor to whole maps, as seen by all of a data set's satellites and by one alone."""
+        rng = np.random.default_rng([self.seed, 1])
+        sample = self._draw(datasets, tiles)
+        sample += [(dataset, _seen_by_one(dataset, drawn[::2], rng)) for dataset, drawn in sample]
+        self.card.sensors = sorted({dataset.sensor for dataset in datasets})
+        for sensor in self.card.sensors:
+            outcomes = [
+                self._run(dataset, drawn) for dataset, drawn in sample if dataset.sensor == sensor and drawn
+            ]
+            self.card.thresholds[sensor] = fit_calibration(self.forecaster, sensor, outcomes)
+        self.card.training["calibrated_on"] = describe_data(datasets)
+
+    def judge(self, datasets: list[Dataset], tiles: int = JUDGING_TILES) -> dict[str, list[dict[str, Any]]]:
+        """Scores beside their baselines, by data set and lead."""
+        return {
+            dataset.name: summarise(self.forecaster, dataset.sensor, self._run(dataset, drawn))
+            for dataset, drawn in self._draw(datasets, tiles)
+        }
+
+    def _draw(self, datasets: list[Dataset], count: int) -> list[tuple[Dataset, list[Tile]]]:
+        rng = np.random.default_rng(0)  # the same tiles whatever the seed, so that models compare in pairs
+        drawn = [
+            draw_tiles(dataset, count // len(datasets) + 20, self.card.leads, rng) for dataset in datasets
+        ]
+        return list(zip(datasets, drawn, strict=True))
+
+    def _run(self, dataset: Dataset, tiles: list[Tile]) -> list[Outcomes]:
+        return run_tiles(self.forecaster, self.card.recipe, dataset, tiles)
+
+
+def _seen_by_one(dataset: Dataset, tiles: list[Tile], rng: np.random.Generator) -> list[Tile]:
+    satellites = sorted({SATELLITES[number] for number in np.unique(dataset.fires.satellite)} - {UNNAMED})
+    if len(satellites) < 2:
+        return []
+    return [replace(tile, hidden=Hidden(all_but_satellite=str(rng.choice(satellites)))) for tile in tiles]
+
+
+def describe_data(datasets: list[Dataset]) -> list[dict[str, Any]]:
+    return [
+        {
+            "region": dataset.workspace.region.name,
+            "sensor": dataset.sensor,
+            "period": describe(range(min(dataset.days), max(dataset.days) + 1)),
+            "days": len(dataset.days),
+            "fire_cells": len(dataset.fires),
+        }
+        for dataset in datasets
+    ]

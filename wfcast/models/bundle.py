@@ -1,0 +1,107 @@
+"""The model bundle: a folder with safetensors weights and a JSON card. Loading it runs no code."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from safetensors.torch import load, save
+from torch import nn
+
+from wfcast.errors import WfcastError
+from wfcast.files import PathLike, atomic, write_json
+
+FORMAT_VERSION = 1
+BUILTIN = "builtin"
+CARD = "card.json"
+
+
+@dataclass(kw_only=True)
+class Card:
+    """What every model says of itself. Each kind of model adds what rebuilds its network and inputs."""
+
+    kind: str
+    name: str
+    architecture: str
+    knows: str = ""
+    simulated: bool = False
+    training: dict[str, Any] = field(default_factory=dict)
+    scores: dict[str, Any] = field(default_factory=dict)
+    weights_sha256: str = ""
+    format_version: int = FORMAT_VERSION
+
+
+SomeCard = TypeVar("SomeCard", bound=Card)
+Network = TypeVar("Network", bound=nn.Module)
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """A reference to a stored model, cheap to hand to a worker."""
+
+    path: Path
+    weights_sha256: str
+    stored: dict[str, Any] = field(compare=False, repr=False)
+
+    @classmethod
+    def open(cls, model: PathLike = BUILTIN) -> "Bundle":
+        path = Path(__file__).parent / BUILTIN if model == BUILTIN else Path(model).expanduser().resolve()
+        try:
+            stored = json.loads((path / CARD).read_text(encoding="utf-8"))
+            if stored["format_version"] > FORMAT_VERSION:
+                raise WfcastError(f"The model {path} was written by a newer wfcast. Upgrade to use it.")
+            return cls(path, stored["weights_sha256"], stored)
+        except (FileNotFoundError, NotADirectoryError):
+            raise WfcastError(
+                f"There is no model at {path}. Give a folder that `wfcast train` wrote, or {BUILTIN}."
+            ) from None
+        except (ValueError, KeyError, TypeError) as error:
+            raise WfcastError(f"{path / CARD} is damaged ({error}). Copy or train the model again.") from None
+
+    @property
+    def kind(self) -> str:
+        return str(self.stored.get("kind"))
+
+    @property
+    def label(self) -> str:
+        return f"{self.stored.get('name')} ({self.weights_sha256[:12]})"
+
+    def card(self, card_type: type[SomeCard]) -> SomeCard:
+        if self.kind != card_type.kind:
+            raise WfcastError(f"{self.path} is a {self.kind} model, and this needs a {card_type.kind} one.")
+        try:
+            return card_type(**self.stored)
+        except TypeError as error:
+            raise WfcastError(f"{self.path / CARD} is damaged ({error}). Copy or train it again.") from None
+
+    def fill(self, network: Network) -> Network:
+        """Put the stored weights into the network that the card describes."""
+        file = _weights_file(self.path, self.weights_sha256)
+        weights = file.read_bytes() if file.is_file() else b""
+        if hashlib.sha256(weights).hexdigest() != self.weights_sha256:
+            raise WfcastError(
+                f"{file} is missing, cut short or not what {CARD} describes. Copy or train the model again."
+            )
+        try:
+            network.load_state_dict(load(weights))
+        except RuntimeError:
+            raise WfcastError(f"{file} does not fit the network that {CARD} describes. Restore it.") from None
+        return network.eval()
+
+
+def save_bundle(path: Path, network: nn.Module, card: Card) -> Bundle:
+    """The card is written last and names its weights, so an interrupted save leaves the old model whole."""
+    weights = save({name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()})
+    card.weights_sha256 = hashlib.sha256(weights).hexdigest()
+    file = _weights_file(path, card.weights_sha256)
+    with atomic(file) as draft:
+        draft.write_bytes(weights)
+    write_json(path / CARD, asdict(card))
+    for replaced in set(path.glob(f"weights-{'[0-9a-f]' * 12}.safetensors")) - {file}:
+        replaced.unlink()
+    return Bundle.open(path)
+
+
+def _weights_file(bundle: Path, sha256: str) -> Path:
+    return bundle / f"weights-{sha256[:12]}.safetensors"

@@ -1,0 +1,52 @@
+"""The built-in architecture: a small U-Net that sees a fixed distance and normalises nothing over a tile."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import interpolate
+
+
+def conv_block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding=kernel // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+class SpreadNet(nn.Module):
+    """Logits for each lead from planes of fire history. Height and width must divide by `stride`."""
+
+    stride = 4
+    # No input farther than this many cells can change an output.
+    halo = 24
+
+    def __init__(self, channels: int, leads: int, widths: Sequence[int] = (32, 48, 64)) -> None:
+        super().__init__()
+        fine, middle, coarse = widths
+        # A cell's own history is mixed first, which is nine times cheaper than doing it over neighbours.
+        self.fine = nn.Sequential(conv_block(channels, fine, kernel=1), conv_block(fine, fine))
+        self.middle = nn.Sequential(conv_block(fine, middle, stride=2), conv_block(middle, middle))
+        self.coarse = nn.Sequential(
+            conv_block(middle, coarse, stride=2),
+            conv_block(coarse, coarse),
+            conv_block(coarse, coarse),
+            nn.Conv2d(coarse, middle, 1),
+        )
+        self.middle_up = nn.Sequential(conv_block(middle, middle), nn.Conv2d(middle, fine, 1))
+        head = nn.Conv2d(fine, leads, 1)
+        nn.init.constant_(head.get_parameter("bias"), -5.0)  # fire is rare from the first step
+        self.fine_up = nn.Sequential(conv_block(fine, fine), head)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        fine = self.fine(inputs)
+        middle = self.middle(fine)
+        middle = self.middle_up(interpolate(self.coarse(middle), scale_factor=2).add_(middle))
+        return self.fine_up(interpolate(middle, scale_factor=2).add_(fine))
+
+
+def fold_batch_norms(network: nn.Module) -> None:
+    """Merge each batch norm into the convolution before it. The network can then only predict."""
+    for block in network.eval().modules():
+        if isinstance(block, nn.Sequential) and len(block) > 1:
+            convolution, norm = block[0], block[1]
+            if isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                block[0], block[1] = torch.nn.utils.fuse_conv_bn_eval(convolution, norm), nn.Identity()

@@ -1,0 +1,1 @@
+"""The files that users open: COGs, STAC items, styles and pictures."""

@@ -1,0 +1,163 @@
+"""`ingest`: the user's files of fires or raster layers, into a workspace."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import pandas as pd
+import shapely
+
+from wfcast.cube.catalogue import layer_named
+from wfcast.cube.coverage import Span, Status
+from wfcast.cube.screening import add_fires
+from wfcast.cube.sensors import FIRE_KINDS, check_sensor
+from wfcast.cube.workspace import Workspace
+from wfcast.days import DateLike, describe, optional_day
+from wfcast.errors import WfcastError
+from wfcast.files import PathLike
+from wfcast.geo.distances import to_metres
+from wfcast.geo.grids import locate, project_onto, to_grid_crs
+from wfcast.geo.regions import Region, RegionLike, resolve_region
+from wfcast.progress import track
+from wfcast.sources.archives import data_files, is_raster
+from wfcast.sources.dates import DATE_ORDERS
+from wfcast.sources.file_coverage import Claim, file_spans
+from wfcast.sources.fire_files import FireFile, Layout, read_fire_file
+
+
+@dataclass
+class Ingested:
+    """What an ingest did. For fires, `added` and the counts in `dropped` sum to the rows read."""
+
+    workspace: Path
+    added: int
+    dropped: dict[str, int]
+    layer: str | None = None
+    # Days of these files that count as unknown in some or all of the region, by status.
+    unknown: dict[str, list[int]] = field(default_factory=dict)
+    sensors: list[str] = field(default_factory=list)
+
+
+def ingest(
+    files: PathLike | Iterable[PathLike],
+    *,
+    workspace: PathLike | None = None,
+    region: RegionLike | None = None,
+    grid: str | None = None,
+    start: DateLike | None = None,
+    end: DateLike | None = None,
+    crs: str | None = None,
+    covers: RegionLike | None = None,
+    sensor: str | None = None,
+    x_column: str | None = None,
+    y_column: str | None = None,
+    date_column: str | None = None,
+    time_column: str | None = None,
+    frp_column: str | None = None,
+    date_order: str | None = None,
+    layer: str | None = None,
+    variable: str | None = None,
+    unit: str | None = None,
+) -> Ingested:
+    """Add files of fires, or with `layer` the rasters of one layer, to a workspace.
+
+    The first ingest makes the workspace, for `region` or else for the area that the files cover.
+    If any file is refused, nothing is stored.
+    """
+    if date_order not in (None, *DATE_ORDERS):
+        raise WfcastError(f"The date order must be one of {', '.join(DATE_ORDERS)}, not {date_order!r}.")
+    wanted = None if region is None else resolve_region(region)
+    cell_metres = None if grid is None else to_metres(grid)
+    claim = Claim(
+        optional_day(start), optional_day(end), None if covers is None else resolve_region(covers).padded
+    )
+
+    def plan(extents: Iterable[shapely.Geometry]) -> Workspace:
+        own_area = Region.exact("the files' extent", shapely.union_all(list(set(extents))))
+        target = Workspace.plan(workspace, wanted, cell_metres, own_area)
+        if target.simulated:
+            raise WfcastError(f"{target.path} holds simulated data. Keep real data in another --workspace.")
+        return target
+
+    with data_files(map(Path, [files] if isinstance(files, str | Path) else files)) as paths:
+        if layer is not None:
+            from wfcast.sources.layer_files import add_rasters
+            from wfcast.sources.rasters import open_raster
+
+            entry = layer_named(layer)
+            rasters = [open_raster(path, variable, crs, hint=entry.name) for path in paths]
+            target = plan(raster.extent for raster in rasters)
+            steps, masked = add_rasters(target, rasters, entry, unit, claim)
+            return Ingested(target.path, steps, dict(masked), layer=entry.name)
+
+        if raster := next(filter(is_raster, paths), None):
+            raise WfcastError(
+                f"{raster.name} is a raster. Say which layer it holds, such as --layer elevation."
+            )
+        sensor = sensor and check_sensor(sensor, FIRE_KINDS)
+        layout = Layout(sensor, crs, x_column, y_column, date_column, time_column, frp_column, date_order)
+        fire_files = [read_fire_file(path, layout) for path in track(paths, "Reading")]
+
+    spans = [_spans(file, claim) for file in fire_files]
+    return store_fires(plan(span.area for of_file in spans for span in of_file), fire_files, spans)
+
+
+def _spans(file: FireFile, claim: Claim) -> list[Span]:
+    days = file.records.day[file.records.sensor.isin(FIRE_KINDS)]
+    if days.empty:
+        raise WfcastError(f"{file.name} holds no MODIS or VIIRS detections and no reported fires.")
+    if (claim.end is None and (claim.start or days.min()) > days.max()) or (
+        claim.start is None and (claim.end or days.max()) < days.min()
+    ):
+        raise WfcastError(
+            f"{file.name} holds {describe(range(days.min(), days.max() + 1))}, which --start or --end excludes."
+        )
+    return file_spans(file.records, claim, file.name)
+
+
+def store_fires(workspace: Workspace, files: list[FireFile], spans_by_file: list[list[Span]]) -> Ingested:
+    """Store what the files hold of the workspace's grid and of the days that their spans cover."""
+    dropped: Counter[str] = Counter()
+    kept, spans = [], []
+    for file, lonlat_spans in zip(files, spans_by_file, strict=True):
+        areas = {area: project_onto(area, workspace.grid) for area in {span.area for span in lonlat_spans}}
+        on_grid = [replace(span, area=areas[span.area]) for span in lonlat_spans if areas[span.area].area > 0]
+        if not on_grid:
+            west, south, east, north = lonlat_spans[0].area.bounds
+            raise WfcastError(
+                f"{file.name} covers {west:.1f},{south:.1f},{east:.1f},{north:.1f}, which is outside "
+                f"{workspace.region.name}. Check --region, and that its coordinates are not swapped or unsigned."
+            )
+        spans += on_grid
+        kept.append(_select(file, workspace, lonlat_spans, dropped))
+
+    added, screened = add_fires(workspace, pd.concat(kept, ignore_index=True), spans)
+    coverage = workspace.fires().coverage
+    sensors = sorted({span.sensor for span in spans})
+    unknown = {
+        str(status): sorted(
+            {day for span in spans if span.status == status for day in span.days}
+            & {day for sensor in sensors for day in coverage.of(sensor).lacking(workspace.outline, status)}
+        )
+        for status in (Status.PARTIAL, Status.GAP)
+    }
+    return Ingested(workspace.path, added, dict(dropped + screened), unknown=unknown, sensors=sensors)
+
+
+def _select(file: FireFile, workspace: Workspace, spans: list[Span], dropped: Counter[str]) -> pd.DataFrame:
+    records = file.records
+    first, last = min(span.days[0] for span in spans), max(span.days[-1] for span in spans)
+    *_, on_grid = locate(
+        *to_grid_crs(records.lon.to_numpy(), records.lat.to_numpy(), workspace.grid), workspace.grid
+    )
+    keep = pd.Series(True, records.index)
+    dropped.update(file.dropped)
+    for reason, wanted in {
+        "neither MODIS nor VIIRS": records.sensor.isin(FIRE_KINDS),
+        "outside --start and --end": records.day.between(first, last),
+        "outside the region": on_grid,
+    }.items():
+        dropped[reason] += int((keep & ~wanted).sum())
+        keep &= wanted
+    return records[keep]
