@@ -1,35 +1,33 @@
-"""The optimisation loop: seeded steps, a time budget, selection on validation data, and resuming."""
+"""The optimisation loop of every network: seeded steps, a time budget, selection by score, and resuming."""
 
 import json
 import logging
 import math
 import time
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
-from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch import Tensor, nn
 
 from wfcast.errors import WfcastError
 from wfcast.files import atomic
-from wfcast.forecast.crops import CropSampler
-from wfcast.models.devices import has_fast_bfloat16
-from wfcast.models.forecaster import Forecaster
+from wfcast.models.devices import has_fast_bfloat16, shrinking, to_device
 from wfcast.progress import progress_bar
 
 log = logging.getLogger(__name__)
+Network = TypeVar("Network", bound=nn.Module)
 
 WARM_UP = 0.03
 # The weights that are kept are an average over about this share of the steps so far.
 AVERAGED_SHARE = 0.15
-LATER_LEAD_WEIGHT = 0.35
 
 
 @dataclass(frozen=True)
@@ -45,6 +43,18 @@ class Schedule:
     weight_decay: float = 0.1
 
 
+@dataclass(frozen=True)
+class Lesson:
+    """What a network is to learn."""
+
+    # (generator, batch size) to arrays whose first axis is the batch.
+    draw: Callable[[np.random.Generator, int], tuple[np.ndarray, ...]]
+    # (network, *those arrays as tensors) to a mean over the batch. It runs under mixed precision.
+    loss: Callable[..., Tensor]
+    # What must stay the same for a run to be resumed, as JSON values by name.
+    identity: dict[str, Any]
+
+
 @dataclass
 class History:
     steps: int = 0
@@ -53,82 +63,86 @@ class History:
     best_epoch: int = 0
 
 
-class Fitting:
+class Fitting(Generic[Network]):
     """One run of training. It saves its state to `checkpoint` after each epoch."""
 
-    def __init__(
-        self, forecaster: Forecaster, sampler: CropSampler, schedule: Schedule, checkpoint: Path
-    ) -> None:
-        self.sampler, self.schedule, self.checkpoint = sampler, schedule, checkpoint
-        self.device = forecaster.background.device
-        self.best = forecaster
-        self.live, self.averaged = deepcopy(forecaster).train(), deepcopy(forecaster).eval()
+    def __init__(self, network: Network, lesson: Lesson, schedule: Schedule, checkpoint: Path) -> None:
+        self.lesson, self.schedule, self.checkpoint = lesson, schedule, checkpoint
+        self.device = next(network.parameters()).device
+        self.best = network
+        self.live, self.averaged = deepcopy(network).train(), deepcopy(network).eval()
         parameters = list(self.live.parameters())
         self.optimiser = torch.optim.AdamW(
             [
                 {"params": [p for p in parameters if p.ndim > 1], "weight_decay": schedule.weight_decay},
-                {"params": [p for p in parameters if p.ndim == 1], "weight_decay": 0.0},
+                {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
             ],
             betas=(0.9, 0.98),
             fused=True,
         )
         self.history = History()
+        self._at_once = schedule.batch_size
 
-    def run(self, score: Callable[[Forecaster], float] | None) -> History:
-        """Leave the best epoch's weights in the forecaster; without a `score`, the last epoch's."""
-        history = self.history
-        while self._progress() < 1:
-            started = time.monotonic() - history.seconds
-            losses = []
-            with progress_bar(f"Epoch {len(history.epochs) + 1}") as show:
-                while len(losses) < self.schedule.steps_per_epoch and (not losses or self._progress() < 1):
-                    losses.append(self._step())
-                    history.seconds = time.monotonic() - started
-                    show(len(losses) / self.schedule.steps_per_epoch)
-            self._close_epoch(float(np.mean(losses)), score(self.averaged) if score else None)
-            history.seconds = time.monotonic() - started
-            self._save()
+    def run(self, score: Callable[[Network], float] | None) -> History:
+        """Leave the best epoch's weights in the network; without a `score`, the last epoch's."""
+        history, per_epoch = self.history, self.schedule.steps_per_epoch
+        with ThreadPoolExecutor(1) as sampler:
+            upcoming: Future[tuple[np.ndarray, ...]] = sampler.submit(self._draw, history.steps)
+            while self._progress() < 1:
+                started = time.monotonic() - history.seconds
+                losses: list[float] = []
+                with progress_bar(f"Epoch {len(history.epochs) + 1}") as show:
+                    while len(losses) < per_epoch and (not losses or self._progress() < 1):
+                        batch, upcoming = upcoming.result(), sampler.submit(self._draw, history.steps + 1)
+                        losses.append(self._step(batch))
+                        history.seconds = time.monotonic() - started
+                        show(len(losses) / per_epoch)
+                self._close_epoch(float(np.mean(losses)), score(self.averaged) if score else None)
+                history.seconds = time.monotonic() - started
+                self._save()
         return history
+
+    def _draw(self, step: int) -> tuple[np.ndarray, ...]:
+        # Seeded by the step, so a resumed run draws what an unbroken one would.
+        return self.lesson.draw(np.random.default_rng([self.schedule.seed, step]), self.schedule.batch_size)
 
     def _progress(self) -> float:
         by_steps = self.history.steps / (self.schedule.epochs * self.schedule.steps_per_epoch)
         return max(by_steps, self.history.seconds / 60 / (self.schedule.minutes or math.inf))
 
-    def _step(self) -> float:
-        schedule, progress = self.schedule, self._progress()
+    def _step(self, batch: tuple[np.ndarray, ...]) -> float:
+        progress = self._progress()
         for group in self.optimiser.param_groups:
-            group["lr"] = schedule.learning_rate * min(
-                0.1 + progress / WARM_UP, 1, 1.5 * (1 - progress) + 0.02
-            )
-        # Seeded by the step, so a resumed run draws what an unbroken one would.
-        rng = np.random.default_rng([schedule.seed, self.history.steps])
-        inputs, labels = (
-            torch.from_numpy(array).to(self.device, memory_format=torch.channels_last)
-            for array in self.sampler.batch(rng, schedule.batch_size)
-        )
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=has_fast_bfloat16(self.device)):
-            logits = self.live.network(inputs)
-        loss = masked_loss(logits.float(), labels)
-        self.optimiser.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(self.live.parameters(), 1.0)
+            share = min(0.1 + progress / WARM_UP, 1, 1.5 * (1 - progress) + 0.02)
+            group["lr"] = self.schedule.learning_rate * share
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(hash((self.schedule.seed, self.history.steps)))  # for dropout
+            loss, self._at_once = shrinking(lambda at_once: self._gradients(batch, at_once), self._at_once)
+        nn.utils.clip_grad_norm_(self.live.parameters(), 1.0, foreach=self.device.type != "mps")
         self.optimiser.step()
         self.history.steps += 1
 
         rate = 1 / max(AVERAGED_SHARE * self.history.steps, 1)
-        for average, live in zip(
-            self.averaged.state_dict().values(), self.live.state_dict().values(), strict=True
-        ):
-            if average.is_floating_point():
-                average.lerp_(live, rate)
-        return loss.item()
+        for average, live in zip(_floats(self.averaged), _floats(self.live), strict=True):
+            average.lerp_(live, rate)
+        return loss
+
+    def _gradients(self, batch: tuple[np.ndarray, ...], at_once: int) -> float:
+        """Accumulate the batch's gradient, `at_once` samples at a time, and return its loss."""
+        self.optimiser.zero_grad()
+        total, size = 0.0, len(batch[0])
+        for start in range(0, size, at_once):
+            part = [to_device(array[start : start + at_once], self.device) for array in batch]
+            with torch.autocast(self.device.type, torch.bfloat16, enabled=has_fast_bfloat16(self.device)):
+                loss = self.lesson.loss(self.live, *part) * (len(part[0]) / size)
+            loss.backward()
+            total += loss.item()
+        return total
 
     def _close_epoch(self, loss: float, score: float | None) -> None:
         history = self.history
         if not math.isfinite(loss):
-            raise WfcastError(
-                "Training diverged: the loss is no longer a number. Check the input layers' values."
-            )
+            raise WfcastError("Training diverged: the loss is no longer a number. Check the inputs' values.")
         earlier = [epoch["validation_ap"] for epoch in history.epochs]
         history.epochs.append({"loss": round(loss, 5), "validation_ap": score})
         if score is None or score > max(earlier, default=-1):
@@ -137,18 +151,11 @@ class Fitting:
         judged = "" if score is None else f", validation AP {score:.4f}"
         log.info("Epoch %d: loss %.4f%s", len(history.epochs), loss, judged)
 
-    def _networks(self) -> dict[str, Forecaster]:
+    def _networks(self) -> dict[str, Network]:
         return {"live": self.live, "averaged": self.averaged, "best": self.best}
 
     def _identity(self) -> dict[str, Any]:
-        """What must stay the same for a run to be resumed."""
-        data = [[dataset.name, len(dataset.days), len(dataset.fires)] for dataset in self.sampler.datasets]
-        return {
-            "data": data,
-            "inputs": list(self.sampler.recipe.channels),
-            "seed": self.schedule.seed,
-            "leads": self.best.leads,
-        }
+        return json.loads(json.dumps(self.lesson.identity | {"seed": self.schedule.seed}))
 
     def _save(self) -> None:
         states = {name: network.state_dict() for name, network in self._networks().items()}
@@ -158,12 +165,9 @@ class Fitting:
             for owner, state in states.items()
             for key, value in state.items()
         }
+        notes = {"history": json.dumps(asdict(self.history)), "identity": json.dumps(self._identity())}
         with atomic(self.checkpoint) as draft:
-            save_file(
-                tensors,
-                draft,
-                {"history": json.dumps(asdict(self.history)), "identity": json.dumps(self._identity())},
-            )
+            save_file(tensors, draft, notes)
 
     def resume(self) -> None:
         try:
@@ -173,26 +177,32 @@ class Fitting:
             raise WfcastError(
                 f"There is no whole checkpoint at {self.checkpoint}. Leave out --resume."
             ) from None
-        if changed := [key for key, value in self._identity().items() if notes["identity"][key] != value]:
+        if changed := [key for key, value in self._identity().items() if notes["identity"].get(key) != value]:
             raise WfcastError(
                 f"The checkpoint was made with other {' and '.join(changed)}. Leave out --resume."
             )
         states: dict[str, dict[str, Tensor]] = {}
         for name, tensor in load_file(self.checkpoint).items():
             owner, key = name.split("/")
-            # The fused optimiser needs its state laid out in memory as the weights are.
-            states.setdefault(owner, {})[key] = (
-                tensor.to(memory_format=torch.channels_last) if tensor.ndim == 4 else tensor
-            )
+            states.setdefault(owner, {})[key] = tensor
         for name, network in self._networks().items():
             network.load_state_dict(states.pop(name))
-        moments = {int(number): state for number, state in states.items()}
+        weights = [weight for group in self.optimiser.param_groups for weight in group["params"]]
+        # The fused optimiser needs its moments laid out in memory as the weights are.
+        moments = {
+            int(number): {
+                key: value if key == "step" else torch.empty_like(weights[int(number)]).copy_(value)
+                for key, value in state.items()
+            }
+            for number, state in states.items()
+        }
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
         self.history = History(**notes["history"])
 
 
-def masked_loss(logits: Tensor, labels: Tensor) -> Tensor:
-    """Plain cross-entropy over the known cells. Weighting fire up would bend the probabilities."""
-    weight = labels.isfinite().float()
-    weight[:, 1:] *= LATER_LEAD_WEIGHT
-    return binary_cross_entropy_with_logits(logits, labels.nan_to_num(), weight) * 10
+def _floats(network: nn.Module) -> list[Tensor]:
+    return [
+        tensor.detach()
+        for tensor in (*network.parameters(), *network.buffers())
+        if tensor.is_floating_point()
+    ]

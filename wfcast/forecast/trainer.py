@@ -6,21 +6,25 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from wfcast.cube.sensors import SATELLITES, UNNAMED
-from wfcast.days import describe
 from wfcast.features.fire import Hidden
 from wfcast.forecast import scores
 from wfcast.forecast.calibration import fit_calibration, summarise
 from wfcast.forecast.card import SpreadCard
 from wfcast.forecast.crops import CropSampler
-from wfcast.forecast.fitting import Fitting, Schedule
+from wfcast.forecast.fitting import Fitting, Lesson, Schedule
 from wfcast.forecast.map_sample import Outcomes, Tile, draw_tiles, run_tiles
+from wfcast.forecast.seen import describe_data
 from wfcast.forecast.splits import Dataset
+from wfcast.models.devices import place
 from wfcast.models.forecaster import Forecaster
 
 # Tiles drawn from all the data sets together, to choose an epoch and to calibrate or judge.
 SELECTION_TILES, JUDGING_TILES = 300, 1500
+LATER_LEAD_WEIGHT = 0.35
 
 
 @dataclass
@@ -36,7 +40,7 @@ class Trainer:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             forecaster = card.build()
-        return cls(card, forecaster.to(device, memory_format=torch.channels_last).eval(), seed)  # type: ignore[call-overload]
+        return cls(card, place(forecaster, device).eval(), seed)
 
     def fit(
         self,
@@ -57,7 +61,13 @@ class Trainer:
             return round(float(np.nan_to_num(scores.average_precision(np.array(tallies))).mean()), 5)
 
         sampler = CropSampler(training, self.card.recipe, self.card.leads)
-        fitting = Fitting(self.forecaster, sampler, schedule, checkpoint)
+        identity = {
+            "data": describe_data(training),
+            "inputs": self.card.channels,
+            "leads": self.card.leads,
+            "architecture": self.card.architecture,
+        }
+        fitting = Fitting(self.forecaster, Lesson(sampler.batch, spread_loss, identity), schedule, checkpoint)
         if resume:
             fitting.resume()
         history = fitting.run(validation_ap if sample else None)
@@ -98,21 +108,17 @@ class Trainer:
         return run_tiles(self.forecaster, self.card.recipe, dataset, tiles)
 
 
+def spread_loss(forecaster: Forecaster, inputs: Tensor, labels: Tensor) -> Tensor:
+    """Plain cross-entropy over the known cells. Weighting fire up would bend the probabilities."""
+    weight = labels.isfinite().float()
+    weight[:, 1:] *= LATER_LEAD_WEIGHT
+    return (
+        binary_cross_entropy_with_logits(forecaster.network(inputs).float(), labels.nan_to_num(), weight) * 10
+    )
+
+
 def _seen_by_one(dataset: Dataset, tiles: list[Tile], rng: np.random.Generator) -> list[Tile]:
     satellites = sorted({SATELLITES[number] for number in np.unique(dataset.fires.satellite)} - {UNNAMED})
     if len(satellites) < 2:
         return []
     return [replace(tile, hidden=Hidden(all_but_satellite=str(rng.choice(satellites)))) for tile in tiles]
-
-
-def describe_data(datasets: list[Dataset]) -> list[dict[str, Any]]:
-    return [
-        {
-            "region": dataset.workspace.region.name,
-            "sensor": dataset.sensor,
-            "period": describe(range(min(dataset.days), max(dataset.days) + 1)),
-            "days": len(dataset.days),
-            "fire_cells": len(dataset.fires),
-        }
-        for dataset in datasets
-    ]

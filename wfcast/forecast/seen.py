@@ -1,0 +1,41 @@
+"""The record of which days and places a model has seen, so that no score on them passes for a test."""
+
+from typing import Any
+
+import shapely
+
+from wfcast.days import day_number, describe, runs
+from wfcast.forecast.card import SpreadCard
+from wfcast.forecast.splits import Dataset
+from wfcast.geo.shapes import LONLAT, lonlat_box, lonlat_extent, transformer
+
+
+def describe_data(datasets: list[Dataset]) -> list[dict[str, Any]]:
+    described = []
+    for dataset in datasets:
+        fires = dataset.fires
+        lon, lat = transformer(str(dataset.workspace.grid.crs), LONLAT).transform(fires.x, fires.y)
+        described.append(
+            {
+                "region": dataset.workspace.region.name,
+                "sensor": dataset.sensor,
+                "fire_cells": len(fires),
+                "bounds": ",".join(f"{edge:.2f}" for edge in lonlat_extent(lon, lat)),
+                "days": " ".join(map(describe, runs(dataset.days))),
+            }
+        )
+    return described
+
+
+def days_seen(card: SpreadCard, outline: shapely.Geometry) -> set[int]:
+    """Days whose fires in this longitude/latitude outline taught or tuned the model, through any sensor."""
+    records = [
+        record for key in ("inherited", "data", "calibrated_on") for record in card.training.get(key, [])
+    ]
+    return {
+        day
+        for record in records
+        if lonlat_box(*map(float, record["bounds"].split(","))).intersects(outline)
+        for run in record["days"].split()
+        for day in range(day_number(run[:10]), day_number(run[-10:]) + 1)
+    }
