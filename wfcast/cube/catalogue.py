@@ -34,6 +34,9 @@ class Layer:
         return self.kind == Kind.DIRECTION
 
 
+# Land cover as the share of each cell, which survives coarsening as one class a cell would not.
+LAND_COVERS = ("forest", "shrub", "grass", "crop", "built", "bare", "water", "wetland")
+
 CATALOGUE = {
     layer.name: layer
     for layer in (
@@ -43,6 +46,16 @@ CATALOGUE = {
         Layer("population", "Population density", "km-2", (0, 1e6)),
         Layer("land_cover", "Land-cover class", "1", (0, 10_000), kind=Kind.CATEGORY),
         Layer("tree_cover", "Tree cover", "%", (0, 100)),
+        *(Layer(f"cover_{name}", f"Land cover: {name}", "%", (0, 100)) for name in LAND_COVERS),
+        Layer("distance_to_settlement", "Distance to a settlement", "m", (0, 1e7)),
+        Layer("distance_to_road", "Distance to a road", "m", (0, 1e7)),
+        Layer("distance_to_railway", "Distance to a railway", "m", (0, 1e7)),
+        Layer(
+            "cloud_modis", "Hidden from MODIS all day, so fire is unknown", "1", (0, 1), 1, 8, Kind.CATEGORY
+        ),
+        Layer(
+            "cloud_viirs", "Hidden from VIIRS all day, so fire is unknown", "1", (0, 1), 1, 4, Kind.CATEGORY
+        ),
         Layer("ndvi", "Normalised difference vegetation index", "1", (-1, 1), cadence=16, latency=10),
         Layer("drought", "Palmer drought severity index", "1", (-20, 20), cadence=5, latency=7),
         Layer("wind_speed", "Wind speed at 10 m", "m s-1", (0, 80), cadence=1, latency=2),
@@ -57,6 +70,29 @@ CATALOGUE = {
         Layer("precipitation", "Precipitation", "mm", (0, 2000), cadence=1, latency=2),
         Layer("erc", "Energy release component", "1", (0, 200), cadence=1, latency=2),
     )
+}
+
+# What `fetch --layers` takes. The seasonal names are SeasFire's, and go to `<workspace>/seasonal.zarr`.
+LAYER_SETS = {
+    "spread": (
+        *("elevation", "population", "ndvi", "drought", "wind_speed", "wind_direction"),
+        *(
+            "temperature_min",
+            "temperature_max",
+            "humidity",
+            "precipitation",
+            "erc",
+            "cloud_modis",
+            "cloud_viirs",
+        ),
+    ),
+    "occurrence": (
+        *(f"cover_{name}" for name in LAND_COVERS),
+        *("tree_cover", "ndvi", "elevation", "slope", "population"),
+        *("distance_to_settlement", "distance_to_road", "distance_to_railway"),
+        *("temperature_max", "humidity", "wind_speed", "precipitation"),
+    ),
+    "seasonal": ("lst_day", "mslp", "ndvi", "pop_dens", "ssrd", "sst", "swvl1", "t2m_mean", "tp", "vpd"),
 }
 
 
