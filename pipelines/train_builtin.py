@@ -3,7 +3,7 @@
     python pipelines/train_builtin.py ../shared/data/fires/train --work builtin-work
 
 Each fold leaves two whole regions out, and gives the scores on the card. The model itself then
-trains on all six for a fixed number of steps. An interrupted run resumes.
+trains on all eight for a fixed number of steps. An interrupted run resumes.
 """
 
 import json
@@ -35,11 +35,22 @@ US_REGIONS = {
     "US Southwest": "NV UT CO AZ NM",
     "US East": "ND SD NE KS OK TX MN IA MO AR LA WI IL IN MI OH KY TN MS AL GA FL SC NC VA WV",
 }
-BOXES = {"Canada": (-139, 49, -75, 66), "Australia": (113, -44, 154, -10.5)}
-FOLDS = [("California", "Australia"), ("US Northwest", "US East"), ("US Southwest", "Canada")]
-SCHEDULE = Schedule(epochs=40, steps_per_epoch=500)
-FOLD_EPOCHS = 8
-TILES_PER_DATASET = 700
+# West, south, east and north, and the files that reach there.
+BOXES = {
+    "Alaska": ((-168, 55, -140, 70), ["hms-2022", "us-2019"]),
+    "Canada": ((-139, 49, -75, 66), ["hms-2022", "canada/modis_*_Canada.*", "canada/*Richardson*"]),
+    "Mexico": ((-112, 14, -86, 25.5), ["hms-2022"]),
+    "Australia": ((113, -44, 154, -10.5), ["australia-*"]),
+}
+FOLDS = [
+    ("California", "Australia"),
+    ("US Northwest", "US East"),
+    ("US Southwest", "Canada"),
+    ("Alaska", "Mexico"),
+]
+SCHEDULE = Schedule(epochs=56, steps_per_epoch=500)
+FOLD_EPOCHS = 5
+TILES_PER_DATASET = 500
 
 
 def ingest_us(name: str, data: Path, folder: Path) -> None:
@@ -58,17 +69,18 @@ def ingest_us(name: str, data: Path, folder: Path) -> None:
         wfcast.ingest(data / "california-2017", workspace=folder, covers="-125,32,-114,40.9")
 
 
-def ingest_canada(region: Region, data: Path, folder: Path) -> None:
-    canada = data / "canada"
-    national = [*canada.glob("modis_*_Canada.*"), *canada.glob("*Richardson*"), data / "hms-2022"]
-    wfcast.ingest(national, workspace=folder, region=region)
-    # This file holds a box around each of ten towns, and says nothing of the land between them.
-    towns = canada / "modis_bc_ab_ten_towns.csv.gz"
-    boxes = [
-        shapely.MultiPoint(town[["longitude", "latitude"]].to_numpy()).envelope
-        for _, town in pd.read_csv(towns).groupby("city")
-    ]
-    wfcast.ingest(towns, workspace=folder, covers=Region.exact("towns", shapely.union_all(boxes)))
+def ingest_box(name: str, data: Path, folder: Path) -> None:
+    box, patterns = BOXES[name]
+    files = sorted(file for pattern in patterns for file in data.glob(pattern))
+    wfcast.ingest(files, workspace=folder, region=Region.exact(name, shapely.box(*box)))
+    if name == "Canada":
+        # This file holds a box around each of ten towns, and says nothing of the land between them.
+        towns = data / "canada/modis_bc_ab_ten_towns.csv.gz"
+        boxes = [
+            shapely.MultiPoint(town[["longitude", "latitude"]].to_numpy()).envelope
+            for _, town in pd.read_csv(towns).groupby("city")
+        ]
+        wfcast.ingest(towns, workspace=folder, covers=Region.exact("towns", shapely.union_all(boxes)))
 
 
 def open_regions(data: Path, work: Path) -> dict[str, list[Dataset]]:
@@ -77,16 +89,7 @@ def open_regions(data: Path, work: Path) -> dict[str, list[Dataset]]:
         folder, draft = work / name, work / "draft"
         if not folder.exists():
             shutil.rmtree(draft, ignore_errors=True)
-            if name in US_REGIONS:
-                ingest_us(name, data, draft)
-            elif name == "Canada":
-                ingest_canada(Region.exact(name, shapely.box(*BOXES[name])), data, draft)
-            else:
-                wfcast.ingest(
-                    data.glob("australia-*"),
-                    workspace=draft,
-                    region=Region.exact(name, shapely.box(*BOXES[name])),
-                )
+            (ingest_us if name in US_REGIONS else ingest_box)(name, data, draft)
             draft.rename(folder)
         regions[name] = open_datasets(Workspace.open(folder))
     return regions
@@ -121,9 +124,10 @@ def fold_scores(regions: dict[str, list[Dataset]], left_out: tuple[str, ...], wo
 def main(data: Path, work: Path, out: Path) -> None:
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     regions = open_regions(data, work)
-    scores = {name: score for fold in FOLDS for name, score in fold_scores(regions, fold, work).items()}
     everything = [dataset for datasets in regions.values() for dataset in datasets]
     trainer = trained(everything, SCHEDULE, work / "all.safetensors")
+    save_bundle(out, trainer.forecaster, trainer.card)
+    scores = {name: score for fold in FOLDS for name, score in fold_scores(regions, fold, work).items()}
     trainer.card.scores = {"regions_left_out": scores}
     click.echo(save_bundle(out, trainer.forecaster, trainer.card).path)
 

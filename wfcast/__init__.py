@@ -9,9 +9,9 @@ if TYPE_CHECKING:
     from wfcast.cube.summary import info
     from wfcast.cube.view import open_cube
     from wfcast.demonstration import demo
-    from wfcast.forecast.evaluation import evaluate
-    from wfcast.forecast.prediction import predict
-    from wfcast.forecast.training import train
+    from wfcast.jobs.evaluate import evaluate
+    from wfcast.jobs.predict import predict
+    from wfcast.jobs.train import train
     from wfcast.sources.ingest import ingest
 
 __version__ = "0.1.0"
@@ -21,18 +21,18 @@ __all__ = ["WfcastError", "demo", "evaluate", "info", "ingest", "open_cube", "pr
 _HOMES = {
     "demo": "demonstration",
     "doctor": "sources.doctor",
-    "explain": "attribution.explanation",
+    "explain": "jobs.explain",
     "fetch": "sources.fetch",
     "hotspots": "clustering.analysis",
     "occurrence": "susceptibility.study",
     "report": "briefing.report",
     "tree_shap": "susceptibility.tree_shap",
-    "evaluate": "forecast.evaluation",
+    "evaluate": "jobs.evaluate",
     "info": "cube.summary",
     "ingest": "sources.ingest",
     "open_cube": "cube.view",
-    "predict": "forecast.prediction",
-    "train": "forecast.training",
+    "predict": "jobs.predict",
+    "train": "jobs.train",
 }
 
 

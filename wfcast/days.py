@@ -1,5 +1,6 @@
 """UTC days: dates at the public interface, whole numbers (days since 1970) inside."""
 
+import re
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, timedelta
 from itertools import groupby
@@ -45,6 +46,16 @@ def period(first: int, last: int) -> range:
     if last - first > MAX_PERIOD_YEARS * 366:
         raise WfcastError(f"The period is longer than the limit of {MAX_PERIOD_YEARS} years.")
     return range(first, last + 1)
+
+
+def parse_period(text: str) -> range:
+    """`2019`, `2003:2018` or `2024-06-01:2024-08-31`, both ends included."""
+    first, _, last = str(text).partition(":")
+    first, last = first.strip(), (last or first).strip()
+    return period(
+        day_number(f"{first}-01-01" if re.fullmatch(r"\d{4}", first) else first),
+        day_number(f"{last}-12-31" if re.fullmatch(r"\d{4}", last) else last),
+    )
 
 
 def runs(days: Iterable[int]) -> list[range]:

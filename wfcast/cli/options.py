@@ -40,9 +40,24 @@ sensor = click.option(
     type=click.Choice(["modis", "viirs"], case_sensitive=False),
     help="Whose detections to use.  [default: VIIRS where the workspace has it]",
 )
-model = click.option("--model", default="builtin", metavar="BUNDLE", help="A folder that `train` wrote.")
+model = click.option(
+    "--model",
+    default=["builtin"],
+    multiple=True,
+    metavar="BUNDLE",
+    help="A folder that `train` wrote. Repeat it for an ensemble.",
+)
 lead = click.option(
-    "--lead", type=click.IntRange(1), default=1, help="Steps from the last observed day to the forecast one."
+    "--lead",
+    type=click.IntRange(1),
+    help="Steps from the last observed one to the forecast one.  [default: 1]",
+)
+data = together(
+    click.option(
+        "--data", type=PATH, help="A seasonal cube or a benchmark folder, in place of the workspace."
+    ),
+    click.option("--indices", type=PATH, help="Seasonal: a folder of NOAA climate index files."),
+    click.option("--global-data", type=PATH, help="Seasonal: a cube for the global view."),
 )
 device = click.option("--device", default="auto", help="cpu, cuda, cuda:1 or mps.")
 precision = click.option(
@@ -63,3 +78,8 @@ fire_layout = together(
         "--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="Settles dates such as 03/04/2020."
     ),
 )
+
+
+def comma_list(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> list[str]:
+    """The items of an option that may be repeated, or given once with commas."""
+    return [item.strip() for value in values for item in value.split(",") if item.strip()]

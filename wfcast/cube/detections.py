@@ -86,4 +86,4 @@ def _codes(column: pa.ChunkedArray, names: tuple[str, ...]) -> np.ndarray:
     """Each text's place in `names`, or -1."""
     encoded = column.combine_chunks().dictionary_encode()
     places = [names.index(name) if name in names else -1 for name in encoded.dictionary.to_pylist()]
-    return np.array(places, np.int8)[np.from_dlpack(encoded.indices)]
+    return np.array(places, np.int8).take(np.from_dlpack(encoded.indices).view(np.int32))

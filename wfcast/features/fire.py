@@ -5,6 +5,7 @@ so presence by day is enough for a forecast.
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from odc.geo.geobox import GeoBox
@@ -29,6 +30,7 @@ FIRE_CHANNELS = (
     *("right_1", "down_1", "footprint_1"),
     *("survival_1", "survival_7", "trend_1", "activity_1"),
 )
+COVERAGE_CHANNELS = slice(FIRE_CHANNELS.index("viirs"), FIRE_CHANNELS.index("fire_1"))
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,8 @@ def days_before(issue: int, count: int = HISTORY_DAYS) -> range:
 
 def fire_planes(history: FireHistory, issue: int, grid: GeoBox, hidden: Hidden = NOTHING) -> np.ndarray:
     """FIRE_CHANNELS as (channel, row, column), from the days before `issue` alone."""
-    planes = np.zeros((len(FIRE_CHANNELS), *grid.shape.yx), np.float32)
+    # Channels-last in memory, as the network takes them.
+    planes = np.zeros((*grid.shape.yx, len(FIRE_CHANNELS)), np.float32).transpose(2, 0, 1)
     named = dict(zip(FIRE_CHANNELS, planes, strict=True))
     surroundings = grid.pad(CONTEXT_RADIUS)
 
@@ -75,11 +78,14 @@ def fire_planes(history: FireHistory, issue: int, grid: GeoBox, hidden: Hidden =
         satellites[[age - 1 for age in hidden.ages]] = 0
 
     known = satellites > 0
-    named["viirs"][:] = history.sensor == VIIRS
-    named["extra_satellites"][:] = 2 - 2 / np.maximum(satellites[0], 1)  # 0, 1, 1.33: each adds less
-    named["known_1"][:], named["known_2"][:], named["known_3"][:] = known[:3]
-    named["known_4_7"][:] = known[3:RECENT_DAYS].mean(axis=0, dtype=np.float32)
-    named["known_8_30"][:] = known[RECENT_DAYS:].mean(axis=0, dtype=np.float32)
+    coverage = np.broadcast_arrays(
+        history.sensor == VIIRS,
+        2 - 2 / np.maximum(satellites[0], 1),  # 0, 1, 1.33: each satellite adds less
+        *known[:3],
+        known[3:RECENT_DAYS].mean(axis=0),
+        known[RECENT_DAYS:].mean(axis=0),
+    )
+    planes[COVERAGE_CHANNELS] = np.array(coverage, np.float32)
     _add_cells(named, detections.on(grid), issue, grid)
     _add_context(named, detections.during(days_before(issue, RECENT_DAYS)), issue, surroundings, known)
     return planes
@@ -125,8 +131,9 @@ def _add_cells(planes: dict[str, np.ndarray], detections: Detections, issue: int
         "down_1": total(latest, row % 1 - 0.5) * 3 / np.maximum(count, 1),
         "footprint_1": peak(latest, np.sqrt(np.clip(detections.footprint, 0, 10)) / 2),
     }
+    at = np.divmod(cells, grid.width)
     for name, value in values.items():
-        planes[name].reshape(-1)[cells] = value
+        planes[name][at] = value
 
 
 def _add_context(
@@ -156,9 +163,7 @@ def _add_context(
     planes["activity_1"][rows, cols] = np.log1p(burning[0]) / 4
 
 
-def _counts_around(
-    marks: tuple[np.ndarray, ...], planes: int, rows: np.ndarray, cols: np.ndarray
-) -> np.ndarray:
+def _counts_around(marks: tuple[Any, ...], planes: int, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
     """By plane, how many marks (plane, padded row, padded col) lie in the square around each (row, col)."""
     plane, mark_rows, mark_cols = marks
     # A summed-area table over just the rows and columns that hold a mark.

@@ -17,6 +17,7 @@ from wfcast.geo.grids import cell_size
 CROP = 48
 # Cells this near a crop's edge cannot see the fire beyond it, so they teach nothing.
 BLIND_EDGE = 4
+CLOSE_BY = 4
 MOST_TRIES = 1000
 
 
@@ -45,11 +46,20 @@ def random_hidden(rng: np.random.Generator, satellite: str) -> Hidden:
     )
 
 
+def _lasting_fire_cells(dataset: Dataset) -> int:
+    """Fire cells that follow a day with fire close by. One-day field burns have little to teach."""
+    grid = dataset.workspace.grid
+    rows, cols = dataset.fires.cells(grid)
+    one_day = grid.height * grid.width
+    keys = dataset.fires.day.astype(np.int64) * one_day + rows // CLOSE_BY * grid.width + cols // CLOSE_BY
+    return int(np.isin(keys - one_day, keys).sum())
+
+
 class CropSampler:
     def __init__(self, datasets: list[Dataset], recipe: Recipe, leads: int) -> None:
         self.datasets, self.recipe, self.leads = datasets, recipe, leads
         # The square root keeps a small data set's fire regime from being drowned by a large one's.
-        sizes = np.sqrt([len(dataset.fires) for dataset in datasets])
+        sizes = np.sqrt([1 + _lasting_fire_cells(dataset) for dataset in datasets])
         self.shares = sizes / sizes.sum()
 
     def batch(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:

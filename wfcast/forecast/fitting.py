@@ -25,6 +25,7 @@ from wfcast.progress import progress_bar
 log = logging.getLogger(__name__)
 Network = TypeVar("Network", bound=nn.Module)
 
+CHECKPOINT = "checkpoint.safetensors"
 WARM_UP = 0.03
 # The weights that are kept are an average over about this share of the steps so far.
 AVERAGED_SHARE = 0.15

@@ -16,7 +16,7 @@ from wfcast.features.fire import FIRE_CHANNELS, NOTHING, RECENT_DAYS, Hidden
 from wfcast.features.recipe import Recipe, build_inputs
 from wfcast.forecast.baselines import baselines
 from wfcast.forecast.splits import Dataset
-from wfcast.geo.grids import cell_size, window
+from wfcast.geo.grids import apply, cell_size, window
 from wfcast.models.forecaster import EXTRA_SATELLITES, RECENT_FIRE, Forecaster, within_reach
 
 TILE = 32
@@ -65,7 +65,7 @@ def draw_tiles(dataset: Dataset, count: int, leads: int, rng: np.random.Generato
     shape = (-(-grid.height // TILE), -(-grid.width // TILE))
     days = np.sort(rng.permutation(sorted(dataset.days))[: max(MOST_CANDIDATES // (shape[0] * shape[1]), 1)])
     rows, cols = np.indices(shape) * TILE
-    corners = (*(grid.affine * (cols, rows + TILE)), *(grid.affine * (cols + TILE, rows)))
+    corners = (*apply(grid.affine, cols, rows + TILE), *apply(grid.affine, cols + TILE, rows))
     in_region = shapely.intersects(dataset.workspace.outline, shapely.box(*corners))
 
     def burning(before: int, after: int) -> np.ndarray:

@@ -1,6 +1,5 @@
 """What a model learns from and what it is judged on: split by time and by fire, never by pixel."""
 
-import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -12,7 +11,6 @@ from wfcast.cube.detections import Detections, FireHistory
 from wfcast.cube.layers import LayerStore
 from wfcast.cube.sensors import SENSORS
 from wfcast.cube.workspace import Workspace
-from wfcast.days import day_number, period
 from wfcast.errors import WfcastError
 from wfcast.features.fire import NOTHING, RECENT_DAYS, Hidden, fire_labels
 from wfcast.features.recipe import Evidence
@@ -51,6 +49,10 @@ class Dataset:
         ]
         return found[np.unique([found.day, *found.cells(self.workspace.grid)], axis=1, return_index=True)[1]]
 
+    def overlaps(self, other: "Dataset") -> bool:
+        shared_ground = (self.workspace.region.outline & other.workspace.region.outline).area > 0
+        return shared_ground and not self.days.isdisjoint(other.days)
+
     def labels(self, issue: int, leads: int, grid: GeoBox, hidden: Hidden = NOTHING) -> np.ndarray:
         """As `fire_labels`, and unknown wherever the cell or the day is not this data set's to use."""
         labels = fire_labels(self.evidence.fires, issue, leads, grid, hidden)
@@ -75,16 +77,6 @@ def open_datasets(workspace: Workspace, sensor: str | None = None) -> list[Datas
     return datasets
 
 
-def parse_period(text: str) -> range:
-    """`2019`, `2003:2018` or `2024-06-01:2024-08-31`, both ends included."""
-    first, _, last = str(text).partition(":")
-    first, last = first.strip(), (last or first).strip()
-    return period(
-        day_number(f"{first}-01-01" if re.fullmatch(r"\d{4}", first) else first),
-        day_number(f"{last}-12-31" if re.fullmatch(r"\d{4}", last) else last),
-    )
-
-
 def split_by_time(
     datasets: list[Dataset], train: range | None, validate: range | None
 ) -> tuple[list[Dataset], list[Dataset]]:
@@ -96,7 +88,7 @@ def split_by_time(
     training, validation = [], []
     for dataset in datasets:
         # Sensors, and workspaces that overlap, see the same fires. So they share one split.
-        held_out = validate or _last_share([other for other in datasets if _overlap(dataset, other)], train)
+        held_out = validate or _last_share([other for other in datasets if dataset.overlaps(other)], train)
         learned = {day for day in dataset.days if day not in held_out and (train is None or day in train)}
         training.append(replace(dataset, days=frozenset(learned)))
         validation.append(
@@ -107,11 +99,6 @@ def split_by_time(
             )
         )
     return [part for part in training if len(part.fires)], [part for part in validation if len(part.fires)]
-
-
-def _overlap(one: Dataset, other: Dataset) -> bool:
-    shared_ground = (one.workspace.region.outline & other.workspace.region.outline).area > 0
-    return shared_ground and not one.days.isdisjoint(other.days)
 
 
 def _last_share(datasets: list[Dataset], train: range | None) -> range:

@@ -26,6 +26,9 @@ from wfcast.models.forecaster import Forecaster
 SELECTION_TILES, JUDGING_TILES = 300, 1500
 LATER_LEAD_WEIGHT = 0.35
 
+# By data set and lead.
+Scores = dict[str, list[dict[str, Any]]]
+
 
 @dataclass
 class Trainer:
@@ -77,20 +80,28 @@ class Trainer:
             **asdict(history),
         }
 
-    def calibrate(self, datasets: list[Dataset], tiles: int = JUDGING_TILES) -> None:
-        """Fit each sensor to whole maps, as seen by all of a data set's satellites and by one alone."""
+    def calibrate(self, datasets: list[Dataset], tiles: int = JUDGING_TILES) -> Scores:
+        """Fit each sensor to whole maps, as all of a data set's satellites saw them and as one alone did.
+
+        Return the scores on the same maps.
+        """
         rng = np.random.default_rng([self.seed, 1])
         sample = self._draw(datasets, tiles)
-        sample += [(dataset, _seen_by_one(dataset, drawn[::2], rng)) for dataset, drawn in sample]
+        by_one = [(dataset, _seen_by_one(dataset, drawn[::2], rng)) for dataset, drawn in sample]
+        outcomes = [(dataset, self._run(dataset, drawn)) for dataset, drawn in sample + by_one if drawn]
         self.card.sensors = sorted({dataset.sensor for dataset in datasets})
-        for sensor in self.card.sensors:
-            outcomes = [
-                self._run(dataset, drawn) for dataset, drawn in sample if dataset.sensor == sensor and drawn
-            ]
-            self.card.thresholds[sensor] = fit_calibration(self.forecaster, sensor, outcomes)
+        self.card.thresholds = {
+            sensor: fit_calibration(
+                self.forecaster, sensor, [of for data, of in outcomes if data.sensor == sensor]
+            )
+            for sensor in self.card.sensors
+        }
         self.card.training["calibrated_on"] = describe_data(datasets)
+        return {
+            data.name: summarise(self.forecaster, data.sensor, of) for data, of in outcomes[: len(sample)]
+        }
 
-    def judge(self, datasets: list[Dataset], tiles: int = JUDGING_TILES) -> dict[str, list[dict[str, Any]]]:
+    def judge(self, datasets: list[Dataset], tiles: int = JUDGING_TILES) -> Scores:
         """Scores beside their baselines, by data set and lead."""
         return {
             dataset.name: summarise(self.forecaster, dataset.sensor, self._run(dataset, drawn))

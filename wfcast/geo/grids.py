@@ -86,7 +86,8 @@ def footprint(grid: GeoBox) -> Geometry:
 
 
 def lonlat_bounds(grid: GeoBox) -> tuple[float, float, float, float]:
-    return transformer(str(grid.crs), LONLAT).transform_bounds(*footprint(grid).bounds, densify_pts=100)
+    left, bottom, right, top = footprint(grid).bounds
+    return transformer(str(grid.crs), LONLAT).transform_bounds(left, bottom, right, top, densify_pts=100)
 
 
 def project_onto(lonlat: Geometry, grid: GeoBox) -> Geometry:
@@ -101,17 +102,19 @@ def to_grid_crs(lon: np.ndarray, lat: np.ndarray, grid: GeoBox) -> tuple[np.ndar
     return transformer(LONLAT, str(grid.crs)).transform(lon, lat)
 
 
+def apply(affine: Affine, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return affine.a * x + affine.b * y + affine.c, affine.d * x + affine.e * y + affine.f
+
+
 def locate(x: np.ndarray, y: np.ndarray, grid: GeoBox) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The fractional row and column of each point, and whether it falls on the grid."""
-    inverse = ~grid.affine
-    col = inverse.a * x + inverse.b * y + inverse.c
-    row = inverse.d * x + inverse.e * y + inverse.f
+    col, row = apply(~grid.affine, x, y)
     return row, col, (row >= 0) & (row < grid.height) & (col >= 0) & (col < grid.width)
 
 
 def cell_centres(grid: GeoBox) -> tuple[np.ndarray, np.ndarray]:
     rows, cols = np.indices(grid.shape.yx) + 0.5
-    return grid.affine * (cols, rows)
+    return apply(grid.affine, cols, rows)
 
 
 def cells_inside(area: Geometry, grid: GeoBox) -> np.ndarray:

@@ -7,7 +7,7 @@ from odc.geo.geobox import GeoBox
 from rasterio.enums import Resampling
 from rasterio.warp import reproject
 
-from wfcast.geo.grids import chunk_slices
+from wfcast.geo.grids import apply, chunk_slices
 from wfcast.geo.shapes import transformer
 
 # About this many source cells along each side are in memory at once.
@@ -18,12 +18,12 @@ PROBES = 17
 def _in_source_cells(
     source: GeoBox, target: GeoBox, cols: np.ndarray, rows: np.ndarray
 ) -> tuple[np.ndarray, ...]:
-    x, y = transformer(str(target.crs), str(source.crs)).transform(*(target.affine * (cols, rows)))
+    x, y = transformer(str(target.crs), str(source.crs)).transform(*apply(target.affine, cols, rows))
     if source.crs is not None and source.crs.geographic:
         middle = (source.affine * (source.width / 2, 0))[0]
         x = (x - middle + 180) % 360 + middle - 180  # the source's own turn of longitude
     with np.errstate(invalid="ignore"):
-        return ~source.affine * (x, y)
+        return apply(~source.affine, x, y)
 
 
 def fineness(source: GeoBox, target: GeoBox) -> float:

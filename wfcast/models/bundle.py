@@ -21,7 +21,7 @@ CARD = "card.json"
 class Card:
     """What every model says of itself. Each kind of model adds what rebuilds its network and inputs."""
 
-    kind: str
+    kind: str = ""
     name: str
     architecture: str
     knows: str = ""

@@ -116,7 +116,7 @@ def _days_cut_short(records: pd.DataFrame) -> dict[int, int]:
     visits = timed.assign(lon=timed.lon // 1, lat=timed.lat // 1, hour=timed.minute // 60)
     visits = visits.drop_duplicates(["day", "lon", "lat", "hour"]).sort_values("day")
     minutes, last = visits.minute.to_numpy(), timed.groupby("day").minute.max()
-    starts = np.searchsorted(visits.day, np.r_[last.index, np.inf])
+    starts = np.searchsorted(visits.day.to_numpy(), np.append(last.index, np.inf))
     cut = {}
     for at, (day, minute) in enumerate(last.items()):
         first, stop = max(at - NEARBY_DAYS, 0), min(at + NEARBY_DAYS + 1, len(last))

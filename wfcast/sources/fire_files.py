@@ -58,11 +58,11 @@ class FireFile:
 
 
 def read_fire_file(path: Path, layout: Layout) -> FireFile:
-    return to_records(_read_any(path, layout), layout)
+    return to_records(read_any(path, layout), layout)
 
 
 def to_records(table: Table, layout: Layout) -> FireFile:
-    lon, lat = _positions(table, layout)
+    lon, lat = positions(table, layout)
     day, minute = _times(table, layout)
     sensor, satellite = identify(table, layout.sensor)
 
@@ -105,7 +105,7 @@ def to_records(table: Table, layout: Layout) -> FireFile:
     return FireFile(table.name, records.astype({"day": "int32"}), +dropped)
 
 
-def _read_any(path: Path, layout: Layout) -> Table:
+def read_any(path: Path, layout: Layout) -> Table:
     suffix = content_suffix(path)
     if suffix == ".json" and (content := read_bytes(path).removeprefix(b"\xef\xbb\xbf")).lstrip()[:1] == b"[":
         try:
@@ -135,7 +135,7 @@ def _twins(table: Table, records: pd.DataFrame) -> pd.Series:
     return content.groupby(place_and_time, dropna=False).rank(method="dense").astype("int32") - 1
 
 
-def _positions(table: Table, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+def positions(table: Table, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
     if SHAPE in table.cells:
         lon, lat, *_ = shapely.bounds(shapely.point_on_surface(table.cells[SHAPE].to_numpy())).T
         return lon, lat

@@ -1,0 +1,33 @@
+from typing import Any
+
+import click
+
+import wfcast
+from wfcast.cli import options
+from wfcast.cli.printing import print_paths
+
+
+@click.command("predict")
+@click.option(
+    "--date", metavar="DATE", help="The UTC day to forecast.  [default: after the latest complete one]"
+)
+@click.option("--until", metavar="DATE", help="Also forecast each day up to this one.")
+@options.lead
+@options.model
+@options.workspace
+@options.sensor
+@options.data
+@options.device
+@options.precision
+@options.scheduler
+@options.offline
+@options.out
+def command(**settings: Any) -> None:
+    """Write a map of fire probability."""
+    for forecast in wfcast.predict(**settings):
+        mark = "SIMULATED DATA, " if forecast.provenance.get("simulated") else ""
+        click.echo(
+            f"{mark}{forecast.date}: {forecast.expected_cells:,.1f} cells with fire expected, "
+            f"highest probability {forecast.peak:.1%}"
+        )
+        print_paths(forecast.files)

@@ -1,0 +1,89 @@
+"""Next-day forecasts, written as COGs with a STAC item, a QGIS style and a map."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from wfcast.days import to_date
+from wfcast.forecast.planning import Plan, warn_of_lacking
+from wfcast.forecast.provenance import caption, provenance
+from wfcast.forecast.result import Forecast
+from wfcast.geo.grids import cell_size
+from wfcast.parallel import run_tasks
+from wfcast.products.cog import Band, Block, write_cog
+from wfcast.products.legends import PROBABILITY, write_qgis_style
+from wfcast.products.maps import CLOSE_UP_CELLS, write_map
+from wfcast.products.stac import write_stac_item
+from wfcast.progress import track
+
+log = logging.getLogger(__name__)
+
+BANDS = (Band("fire_probability"), Band("ensemble_standard_deviation"))
+CLOSE_UPS = 3
+# The side of the squares whose expected fire decides the close-ups, and the least that earns one.
+SQUARE, LEAST_FOR_CLOSE_UP = 16, 0.2
+
+
+@dataclass
+class Totals:
+    """What is learned of a forecast while its blocks pass on their way to disk."""
+
+    cells: int = 0
+    expected: float = 0.0
+    peak: float = 0.0
+    # Expected burning cells, and the row and column of a square's middle.
+    squares: list[tuple[float, int, int]] = field(default_factory=list)
+
+    def watch(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        for (rows, cols), values in blocks:
+            self.cells += int(np.count_nonzero(np.isfinite(values[0])))
+            probability = np.fmax(values[0], 0)
+            self.peak = max(self.peak, float(probability.max()))
+            by_square = probability.reshape(-1, SQUARE, probability.shape[1]).sum(axis=1)
+            by_square = by_square.reshape(len(by_square), -1, SQUARE).sum(axis=2)
+            self.expected += float(by_square.sum(dtype=float))
+            self.squares += [
+                (
+                    by_square[row, col],
+                    rows.start + row * SQUARE + SQUARE // 2,
+                    cols.start + col * SQUARE + SQUARE // 2,
+                )
+                for row, col in np.argwhere(by_square >= LEAST_FOR_CLOSE_UP).tolist()
+            ]
+            yield (rows, cols), values
+
+    def close_ups(self) -> list[tuple[int, int]]:
+        chosen: list[tuple[int, int]] = []
+        for _, row, col in sorted(self.squares, reverse=True):
+            apart = all(max(abs(row - r), abs(col - c)) >= CLOSE_UP_CELLS for r, c in chosen)
+            if apart and len(chosen) < CLOSE_UPS:
+                chosen.append((row, col))
+        return chosen
+
+
+def write_forecasts(plan: Plan, out: Path | None = None, scheduler: str | None = None) -> list[Forecast]:
+    warn_of_lacking(plan)
+    folder, workspace = out or plan.folder("forecasts"), plan.workspace
+    tasks = (task for date in plan.dates for task in plan.tasks(date, workspace.forecast_area))
+    chunks = run_tasks(tasks, scheduler, plan.threads)
+    forecasts, thin = [], []
+    for date in track(plan.dates, "Forecasting"):
+        tags, totals = provenance(plan, date), Totals()
+        blocks = totals.watch(zip(plan.chunks, islice(chunks, len(plan.chunks)), strict=True))
+        cog = folder / f"fire_probability_{to_date(date)}.tif"
+        write_cog(cog, workspace.grid, BANDS[: len(plan.models)], blocks, tags)
+        picture = write_map(cog, PROBABILITY, caption(tags), workspace.outline, close_ups=totals.close_ups())
+        files = [cog, picture, write_qgis_style(cog, PROBABILITY)]
+        item_id = f"{plan.folder('').name}-{to_date(date)}"
+        files.append(write_stac_item(item_id, files, workspace.grid, range(date, date + 1), tags))
+        forecasts.append(Forecast(to_date(date), files, totals.expected, totals.peak, tags))
+        thin.append(totals.cells * cell_size(workspace.grid) ** 2 / workspace.forecast_area.area)
+    if min(thin) < 0.95:
+        log.warning(
+            "The detections cover as little as %.0f%% of the region; the rest is nodata.", 100 * min(thin)
+        )
+    return forecasts

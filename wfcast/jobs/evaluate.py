@@ -1,0 +1,73 @@
+"""`evaluate`: any stored model's scores, beside its baselines."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from wfcast.cube.workspace import Workspace
+from wfcast.days import DateLike, day_number, parse_period, period
+from wfcast.errors import WfcastError
+from wfcast.files import PathLike
+from wfcast.forecast.evaluation import score_forecasts
+from wfcast.forecast.inference import Model
+from wfcast.forecast.planning import make_plan
+from wfcast.jobs.request import OUTLOOK, open_bundles, optional_path, refuse_unused
+from wfcast.models.bundle import BUILTIN
+
+
+def evaluate(
+    start: DateLike | None = None,
+    end: DateLike | None = None,
+    *,
+    test: str | None = None,
+    lead: int | None = None,
+    model: PathLike | Sequence[PathLike] = BUILTIN,
+    workspace: PathLike | None = None,
+    sensor: str | None = None,
+    data: PathLike | None = None,
+    indices: PathLike | None = None,
+    global_data: PathLike | None = None,
+    device: str = "auto",
+    precision: str = "float32",
+    scheduler: str | None = None,
+    offline: bool = False,
+    out: PathLike | None = None,
+) -> dict[str, Any]:
+    """Score the forecasts for `start` to `end`, or for a `test` period such as "2020:2022".
+
+    Without either, every day is scored that the model has not seen. The result is what evaluation.json holds.
+    """
+    bundles, days = open_bundles(model), _days(start, end, test)
+    if bundles[0].kind == OUTLOOK:
+        from wfcast.outlook.evaluation import evaluate_outlook
+
+        refuse_unused("a seasonal model", sensor=sensor, scheduler=scheduler)
+        return evaluate_outlook(
+            bundles[0],
+            data=optional_path(data),
+            workspace=workspace,
+            indices=optional_path(indices),
+            global_data=optional_path(global_data),
+            days=days,
+            lead=lead,
+            device=device,
+            out=optional_path(out),
+        )
+    refuse_unused(
+        "a next-day model, which reads the workspace", data=data, indices=indices, global_data=global_data
+    )
+    models = [Model(bundle, device, precision) for bundle in bundles]
+    plan = make_plan(
+        Workspace.open(workspace), models, days, 1 if lead is None else lead, sensor, offline, verify=True
+    )
+    return score_forecasts(plan, days is None, optional_path(out), scheduler)
+
+
+def _days(start: DateLike | None, end: DateLike | None, test: str | None) -> range | None:
+    if test is not None:
+        refuse_unused("--test", start=start, end=end)
+        return parse_period(test)
+    if start is None and end is None:
+        return None
+    if start is None or end is None:
+        raise WfcastError("Give both --start and --end, or neither to score every day that can be.")
+    return period(day_number(start), day_number(end))

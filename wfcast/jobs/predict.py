@@ -1,0 +1,63 @@
+"""`predict`: forecasts from any stored model."""
+
+from collections.abc import Sequence
+
+from wfcast.cube.workspace import Workspace
+from wfcast.days import DateLike, optional_day
+from wfcast.files import PathLike
+from wfcast.forecast.inference import LARGEST_TILE, Model
+from wfcast.forecast.planning import CHUNK, make_plan
+from wfcast.forecast.prediction import write_forecasts
+from wfcast.forecast.result import Forecast
+from wfcast.jobs.request import OUTLOOK, open_bundles, optional_path, optional_period, refuse_unused
+from wfcast.models.bundle import BUILTIN
+
+
+def predict(
+    date: DateLike | None = None,
+    *,
+    until: DateLike | None = None,
+    lead: int | None = None,
+    model: PathLike | Sequence[PathLike] = BUILTIN,
+    workspace: PathLike | None = None,
+    sensor: str | None = None,
+    data: PathLike | None = None,
+    indices: PathLike | None = None,
+    global_data: PathLike | None = None,
+    device: str = "auto",
+    precision: str = "float32",
+    scheduler: str | None = None,
+    offline: bool = False,
+    out: PathLike | None = None,
+    chunk: int = CHUNK,
+    tile: int = LARGEST_TILE,
+) -> list[Forecast]:
+    """Write a forecast for each day from `date` to `until`; by default, the day after the latest complete one.
+
+    Several models predict as an ensemble. `chunk` and `tile`, in cells, trade memory for speed and change no value.
+    """
+    bundles, dates = open_bundles(model), optional_period(date, until, "--date FIRST --until LAST")
+    if bundles[0].kind == OUTLOOK:
+        from wfcast.outlook.prediction import predict_outlook
+
+        refuse_unused("a seasonal model", sensor=sensor, scheduler=scheduler)
+        return predict_outlook(
+            bundles[0],
+            data=optional_path(data),
+            workspace=workspace,
+            indices=optional_path(indices),
+            global_data=optional_path(global_data),
+            date=optional_day(date),
+            until=optional_day(until),
+            lead=lead,
+            device=device,
+            precision=precision,
+            out=optional_path(out),
+        )
+    refuse_unused(
+        "a next-day model, which reads the workspace", data=data, indices=indices, global_data=global_data
+    )
+    models = [Model(bundle, device, precision, tile) for bundle in bundles]
+    plan = make_plan(Workspace.open(workspace), models, dates, 1 if lead is None else lead, sensor, offline)
+    plan.chunk = chunk
+    return write_forecasts(plan, optional_path(out), scheduler)
