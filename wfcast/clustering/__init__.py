@@ -1,0 +1,1 @@
+"""Getis-Ord hotspots: counting fires, weighting neighbours, testing, and following them over time."""
