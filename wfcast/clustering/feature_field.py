@@ -1,0 +1,139 @@
+"""Polygons or points with a column of values as a field, with libpysal's weights."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+import geopandas
+import numpy as np
+import pandas as pd
+import shapely
+from libpysal.graph import Graph
+from libpysal.weights import DistanceBand
+from rasterio.features import rasterize
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from wfcast.clustering.counts import analysis_grid
+from wfcast.clustering.field import Field, Scope
+from wfcast.clustering.weights import BAND, QUEEN, REACH_TOLERANCE, MatrixWeights, Neighbourhood
+from wfcast.errors import WfcastError
+from wfcast.geo.distances import describe_distance
+from wfcast.geo.grids import equal_area_crs
+from wfcast.geo.shapes import LONLAT, lonlat_extent, padded_box
+from wfcast.sources.fire_files import SHAPE, Layout, positions, read_any
+from wfcast.sources.rasters import FILL_VALUES
+from wfcast.sources.tables import MISSING, to_numbers
+
+log = logging.getLogger(__name__)
+
+MAX_PAIRS = 25_000_000
+# Cells along the longer side of the raster that shows the features, unless --grid says otherwise.
+PICTURE_CELLS = 1500
+
+
+def feature_field(paths: list[Path], scope: Scope, column: str, layout: Layout) -> Field:
+    scope.refuse_time(paths[0].name)
+    parts = [_read(path, column, layout) for path in paths]
+    features = pd.concat([features for features, _ in parts], ignore_index=True)
+    values = np.concatenate([values for _, values in parts])
+    located = (features.geometry.notna() & ~features.is_empty).to_numpy()
+    inside = located.copy()
+    if scope.region:
+        inside &= features.representative_point().within(scope.region.outline).to_numpy()
+    wanted = inside & np.isfinite(values)
+    if not wanted.any():
+        raise WfcastError(f"No feature in the area has a number in {column!r}. Check --value and --region.")
+    left_out = {
+        "features without a position": int((~located).sum()),
+        "features outside the region": int((located & ~inside).sum()),
+        "features without a value": int((inside & ~wanted).sum()),
+    }
+    extent = lonlat_extent(*shapely.get_coordinates(features.geometry[wanted]).T)
+    features = features[wanted].reset_index(drop=True).to_crs(equal_area_crs(padded_box(extent, 0.01)))
+
+    centres = shapely.get_coordinates(features.centroid)
+    weights, spacing = _weights(features, centres, scope.neighbourhood)
+    # Points are drawn as discs.
+    shapes = features.geometry.where(features.area > 0, features.buffer(spacing / 2))
+    left, bottom, right, top = shapes.total_bounds
+    cell = scope.cell_metres or float(f"{max(right - left, top - bottom) / PICTURE_CELLS:.1g}")
+    grid = analysis_grid(shapely.box(left, bottom, right, top), features.crs.to_string(), cell)
+    numbered = [
+        *zip(shapes.representative_point(), shapes.index, strict=True),
+        *zip(shapes, shapes.index, strict=True),
+    ]
+    units = rasterize(numbered, grid.shape.yx, fill=-1, transform=grid.affine, dtype="int32")
+    facts = {
+        "unit": column,
+        "region": scope.region.name if scope.region else paths[0].stem,
+        "cell_metres": None,
+        "spacing_metres": spacing,
+        "left_out": {reason: count for reason, count in left_out.items() if count},
+    }
+    return Field(values[wanted], weights, grid, units, facts, features=features)
+
+
+def _read(path: Path, column: str, layout: Layout) -> tuple[geopandas.GeoDataFrame, np.ndarray]:
+    table = read_any(path, layout)
+    text = table.column(column)
+    values = to_numbers(text)
+    unread = np.isnan(values) & ~text.str.lower().isin([*MISSING, "<na>"]).to_numpy()
+    if unread.any() or table.ragged:
+        problem = f"{text[unread].iloc[0]!r} in {column!r}" if unread.any() else "rows of the wrong length"
+        raise WfcastError(
+            f"{path.name} has {problem}. Give each row a number there, or leave the cell empty."
+        )
+    if SHAPE in table.cells:
+        shapes = table.cells[SHAPE].to_numpy()
+    else:
+        lon, lat = positions(table, layout)
+        shapes = np.where(np.isnan(lon), np.array(None), shapely.points(lon, lat))
+    cells = table.cells.drop(columns=SHAPE, errors="ignore")
+    cells = cells.loc[:, ~cells.columns.duplicated() & (cells.columns != "")]
+    return geopandas.GeoDataFrame(cells, geometry=shapes, crs=LONLAT), np.where(
+        np.isin(values, FILL_VALUES), np.nan, values
+    )
+
+
+def _weights(
+    features: geopandas.GeoDataFrame, centres: np.ndarray, wanted: Neighbourhood
+) -> tuple[MatrixWeights, float]:
+    """The weights, and the usual distance from a feature to the nearest one elsewhere."""
+    places, place = np.unique(centres, axis=0, return_inverse=True)
+    if len(places) < 3:
+        raise WfcastError(f"Hotspots need at least three places with a value, and there are {len(places)}.")
+    nearest = KDTree(places).query(places, 2)[0][:, 1]
+    if wanted.kind == BAND and np.isinf(wanted.metres):
+        wanted = replace(wanted, metres=float(np.ceil(nearest.max())))  # so that each has a neighbour
+
+    if wanted.kind == QUEEN:
+        if not (features.area > 0).all():
+            raise WfcastError("--weights queen is for polygons. For points, use band or inverse.")
+        pairs = sparse.coo_array(Graph.build_fuzzy_contiguity(features, buffer=0.5).sparse)
+    else:
+        pairs = _within(centres, places, place, wanted.metres)
+    rows, cols = (ends[(pairs.row != pairs.col) & (pairs.data > 0)] for ends in pairs.coords)
+    weight = wanted.weigh(np.hypot(*(centres[rows] - centres[cols]).T), nearest[place[rows]])
+    if not len(rows):
+        raise WfcastError(
+            f"No feature has a neighbour. Use a --distance of at least {describe_distance(np.ceil(nearest.max()))}."
+        )
+    if alone := len(centres) - len(np.unique(rows)):
+        log.warning("%s features have no neighbour.", f"{alone:,}")
+    own = sparse.eye_array(len(centres)) * wanted.self_weight
+    matrix = sparse.csr_array((weight, (rows, cols)), shape=own.shape) + own
+    return MatrixWeights(matrix.tocsr(), wanted), float(np.median(nearest))
+
+
+def _within(centres: np.ndarray, places: np.ndarray, place: np.ndarray, metres: float) -> sparse.coo_array:
+    tree = KDTree(centres)
+    if (pairs := tree.count_neighbors(tree, metres)) > MAX_PAIRS:
+        raise WfcastError(
+            f"These weights link {pairs:,} pairs of features; the limit is {MAX_PAIRS:,}. Give a shorter --distance."
+        )
+    if np.isinf(metres):
+        return sparse.coo_array(np.ones((len(centres), len(centres)), bool))
+    # libpysal does not link features that share a place, so it is given each place once.
+    band = DistanceBand(places, metres * REACH_TOLERANCE, silence_warnings=True).sparse
+    return sparse.coo_array((sparse.csr_array(band) + sparse.eye_array(len(places)))[place][:, place])
