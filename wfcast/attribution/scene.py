@@ -1,0 +1,82 @@
+"""What every method works on, a window of inputs beside their baseline, and what it gives back."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class Scene:
+    """Planes are (row, column, channel): the layout that fast convolutions want."""
+
+    # Takes (batch, channel, row, column) and gives probabilities as (batch, lead, row, column).
+    model: nn.Module
+    lead: int
+    inputs: Tensor
+    # The baseline, but with the day's reach mask: from here to `inputs` the forecast has no step.
+    start: Tensor
+    # The cells whose probabilities add up to what is explained, as (row, column).
+    counted: Tensor
+    # The cells that this scene sees far enough around, and no other scene answers for.
+    owned: Tensor
+    # 1 where a channel belongs to a group, as (group, channel).
+    members: Tensor
+    # A channel that only repeats what others say, and where each group says it, as (row, column, group).
+    summary: tuple[int, Tensor] | None = None
+    # The start of each draw of expected gradients, where there is more than one.
+    reference: Callable[[int], Tensor] | None = None
+    batch_size: int = 1
+
+    def forecast(self, batch: Tensor) -> Tensor:
+        """The probabilities of the counted cells, as (batch, cell)."""
+        return self.model(batch.permute(0, 3, 1, 2))[:, self.lead - 1][:, self.counted]
+
+    @torch.no_grad()
+    def forecast_one(self, planes: Tensor) -> np.ndarray:
+        return as_array(self.forecast(planes[None])[0])
+
+    def in_batches_of(self, size: int) -> "Scene":
+        return replace(self, batch_size=size)
+
+    def batches(self, count: int) -> Iterator[slice]:
+        return (slice(at, min(at + self.batch_size, count)) for at in range(0, count, self.batch_size))
+
+    def tensor(self, values: np.ndarray) -> Tensor:
+        return torch.as_tensor(values, dtype=self.inputs.dtype, device=self.inputs.device)
+
+    def by_group(self, values: Tensor) -> Tensor:
+        """Add channels up into groups. The summary channel is split evenly among the groups behind it."""
+        grouped = values @ self.members.T
+        if self.summary:
+            channel, sources = self.summary
+            grouped += values[..., channel, None] * sources / sources.sum(-1, keepdim=True).clamp(min=1)
+        return grouped
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """Values of the counted cells, (..., cell), as maps that are 0 elsewhere."""
+        maps = np.zeros((*values.shape[:-1], *self.counted.shape), np.float32)
+        maps[..., self.counted.cpu().numpy()] = values
+        return maps
+
+
+@dataclass(frozen=True)
+class Attribution:
+    """One scene's share of an explanation. All of it adds up over scenes."""
+
+    # The counted cells' probabilities as (row, column), and their sum at the scene's start.
+    forecast: np.ndarray
+    start: float
+    # As (group, row, column).
+    maps: np.ndarray
+    by_group: np.ndarray
+    # Gradient methods alone tell the channels of a group apart.
+    by_channel: np.ndarray | None = None
+    # Independent errors of a sampled `by_group`, as (deviation, group): their squares add up to its variance.
+    deviations: np.ndarray | None = None
+
+
+def as_array(values: Tensor) -> np.ndarray:
+    return values.detach().cpu().double().numpy()
