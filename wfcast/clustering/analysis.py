@@ -30,7 +30,7 @@ from wfcast.sources.archives import data_files, is_raster
 from wfcast.sources.fire_files import Layout
 
 FOLDER = "hotspots"
-# With fewer shuffles than this, false-discovery control could pass nothing at 99%.
+# With fewer shuffles than this, false-discovery control would pass next to nothing.
 FEWEST_PERMUTATIONS, MOST_PERMUTATIONS = 199, 99_999
 
 

@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 
 from wfcast.clustering.field import Field
 from wfcast.clustering.significance import HOT, Significance
-from wfcast.geo.shapes import LONLAT, transformer
+from wfcast.geo.shapes import LONLAT, transformer, wrap_longitude
 
 # Polygons adjoin across a sliver of this many metres, and points within this many usual spacings.
 SLIVER, SPACINGS = 1.0, 1.5
@@ -39,7 +39,7 @@ def find_clusters(field: Field, found: Significance) -> geopandas.GeoDataFrame:
         "peak_z": found.z[peak],
         "peak_p": found.p[peak],
         "peak_class": found.classes[peak].astype(int),
-        "peak_lon": lon,
+        "peak_lon": wrap_longitude(lon),
         "peak_lat": lat,
     }
     clusters = geopandas.GeoDataFrame(columns, geometry=outlines)

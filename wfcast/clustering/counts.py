@@ -35,6 +35,7 @@ EVENTS, FIRE_DAYS, RECORDS = UNITS = ("events", "fire-days", "records")
 MAX_CELLS = 40_000_000
 # The name that `ingest` gives a region that nobody outlined.
 UNOUTLINED = "the files' extent"
+HULL_NOTE = "Without --region, the study area is the hull of the fires, and all of it counts as land that was watched."
 
 
 @dataclass(frozen=True)
@@ -134,9 +135,7 @@ class FireRecords:
         records = records.assign(x=x, y=y)
         if self.region == UNOUTLINED and len(records):
             self.outline &= _around(records)
-            log.warning(
-                "No --region was given, so the study area is the fires' hull, with any sea inside it."
-            )
+            log.warning(HULL_NOTE)
 
         inside = cells_inside(self.outline, self.grid)
         if not inside.any():
@@ -170,7 +169,7 @@ class FireRecords:
         if unknown := int(inside.sum() - effort.mask.sum()):
             log.warning(
                 f"{unknown:,} of {inside.sum():,} cells were not covered on the days that the others were, "
-                "so they are no data."
+                "so they are no data. If the files looked further than their fires reach, say where with --covers."
             )
         if not effort.watched.all():
             skipped = describe_runs(np.flatnonzero(~effort.watched) + effort.days.start)

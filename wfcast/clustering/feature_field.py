@@ -7,20 +7,24 @@ from pathlib import Path
 import geopandas
 import numpy as np
 import pandas as pd
+import pyogrio
 import shapely
 from libpysal.graph import Graph
 from libpysal.weights import DistanceBand
+from pyproj import CRS, Proj
 from rasterio.features import rasterize
 from scipy import sparse
 from scipy.spatial import KDTree
 
 from wfcast.clustering.counts import analysis_grid
-from wfcast.clustering.field import Field, Scope
+from wfcast.clustering.field import TRUE_SCALE, Field, Scope
 from wfcast.clustering.weights import BAND, QUEEN, REACH_TOLERANCE, MatrixWeights, Neighbourhood
 from wfcast.errors import WfcastError
 from wfcast.geo.distances import describe_distance
 from wfcast.geo.grids import equal_area_crs
-from wfcast.geo.shapes import LONLAT, lonlat_extent, padded_box
+from wfcast.geo.shapes import LONLAT, lonlat_extent, padded_box, parse_crs
+from wfcast.geo.vectors import read_vector
+from wfcast.sources.archives import VECTOR_SUFFIXES, content_suffix
 from wfcast.sources.fire_files import SHAPE, Layout, positions, read_any
 from wfcast.sources.rasters import FILL_VALUES
 from wfcast.sources.tables import MISSING, to_numbers
@@ -30,6 +34,9 @@ log = logging.getLogger(__name__)
 MAX_PAIRS = 25_000_000
 # Cells along the longer side of the raster that shows the features, unless --grid says otherwise.
 PICTURE_CELLS = 1500
+# More borders than this would hide the map.
+MOST_BORDERS = 4000
+PROJECTED_SUFFIXES = VECTOR_SUFFIXES - {".json", ".kml"}
 
 
 def feature_field(paths: list[Path], scope: Scope, column: str, layout: Layout) -> Field:
@@ -49,10 +56,12 @@ def feature_field(paths: list[Path], scope: Scope, column: str, layout: Layout) 
         "features outside the region": int((located & ~inside).sum()),
         "features without a value": int((inside & ~wanted).sum()),
     }
-    extent = lonlat_extent(*shapely.get_coordinates(features.geometry[wanted]).T)
-    features = features[wanted].reset_index(drop=True).to_crs(equal_area_crs(padded_box(extent, 0.01)))
+    lonlat = features[wanted].reset_index(drop=True)
+    extent = lonlat_extent(*shapely.get_coordinates(lonlat.geometry).T)
+    features = lonlat.to_crs(equal_area_crs(padded_box(extent, 0.01)))
 
-    centres = shapely.get_coordinates(features.centroid)
+    measured = lonlat.to_crs(own) if (own := _true_projection(paths[0], layout, lonlat)) else features
+    centres = shapely.get_coordinates(measured.centroid) * measured.crs.axis_info[0].unit_conversion_factor
     weights, spacing = _weights(features, centres, scope.neighbourhood)
     # Points are drawn as discs.
     shapes = features.geometry.where(features.area > 0, features.buffer(spacing / 2))
@@ -71,7 +80,22 @@ def feature_field(paths: list[Path], scope: Scope, column: str, layout: Layout) 
         "spacing_metres": spacing,
         "left_out": {reason: count for reason, count in left_out.items() if count},
     }
-    return Field(values[wanted], weights, grid, units, facts, features=features)
+    borders = (
+        shapely.GeometryCollection(list(shapely.get_parts(shapes))) if len(shapes) <= MOST_BORDERS else None
+    )
+    return Field(values[wanted], weights, grid, units, facts, borders, features=features)
+
+
+def _true_projection(path: Path, layout: Layout, lonlat: geopandas.GeoDataFrame) -> CRS | None:
+    """The file's own projection, if its distances are near the ground's: cells 5 km apart in it stay so."""
+    stated = layout.crs or (
+        pyogrio.read_info(path)["crs"] if content_suffix(path) in PROJECTED_SUFFIXES else None
+    )
+    if not stated or not (crs := parse_crs(stated)).is_projected:
+        return None
+    factors = Proj(crs).get_factors(*shapely.get_coordinates(lonlat.representative_point()).T)
+    scales = np.array([factors.meridional_scale, factors.parallel_scale])
+    return crs if np.abs(scales - 1).max() < TRUE_SCALE else None
 
 
 def _read(path: Path, column: str, layout: Layout) -> tuple[geopandas.GeoDataFrame, np.ndarray]:
@@ -84,16 +108,13 @@ def _read(path: Path, column: str, layout: Layout) -> tuple[geopandas.GeoDataFra
         raise WfcastError(
             f"{path.name} has {problem}. Give each row a number there, or leave the cell empty."
         )
+    values = np.where(np.isin(values, FILL_VALUES), np.nan, values)
     if SHAPE in table.cells:
-        shapes = table.cells[SHAPE].to_numpy()
-    else:
-        lon, lat = positions(table, layout)
-        shapes = np.where(np.isnan(lon), np.array(None), shapely.points(lon, lat))
-    cells = table.cells.drop(columns=SHAPE, errors="ignore")
-    cells = cells.loc[:, ~cells.columns.duplicated() & (cells.columns != "")]
-    return geopandas.GeoDataFrame(cells, geometry=shapes, crs=LONLAT), np.where(
-        np.isin(values, FILL_VALUES), np.nan, values
-    )
+        return read_vector(path, layout.crs), values  # again, for attributes that are not all text
+    lon, lat = positions(table, layout)
+    points = np.where(np.isnan(lon), np.array(None), shapely.points(lon, lat))
+    cells = table.cells.loc[:, ~table.cells.columns.str.lower().duplicated() & (table.cells.columns != "")]
+    return geopandas.GeoDataFrame(cells, geometry=points, crs=LONLAT), values
 
 
 def _weights(

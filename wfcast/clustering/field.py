@@ -19,6 +19,8 @@ FREQUENCIES = {"year": "Y", "quarter": "Q", "month": "M", "week": "W"}
 WHOLE_PERIOD = 0.9
 FEWEST_PERIODS, MOST_PERIODS = 5, 600
 MAX_CELL_PERIODS = 60_000_000
+# A projection's metres are taken at their word if they are within this share of the ground's.
+TRUE_SCALE = 0.1
 
 
 @dataclass(frozen=True)

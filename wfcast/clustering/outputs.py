@@ -103,7 +103,7 @@ def _write_emerging(
         caption,
         title=f"Emerging h{caption.title[1:]}",
         subtitle=f"{field.facts['region']}, by {facts['step']}",
-        notes=[facts["note"], *caption.notes[:2]],
+        notes=[facts["note"], *(note for note in caption.notes if not note.startswith("Left out"))],
     )
     bands = [Band(name, "strongest") for name in facts["periods"]]
     return [

@@ -31,19 +31,27 @@ def alike(weights: Weights) -> np.ndarray:
 
 
 def randomisation_p(z: np.ndarray, values: np.ndarray, weights: Weights) -> np.ndarray:
-    """Twice the chance of a z this far out on its own side."""
+    """Twice the chance of a neighbourhood's sum this far out on the side of its z.
+
+    Values are drawn with replacement, which errs on the safe side where a neighbourhood is much of the map.
+    """
     p = np.full(len(z), np.nan)
-    distinct, counts = np.unique(values, return_counts=True)
-    histogram = _Histogram(distinct.astype(float) - distinct[0], counts / len(values))
+    histogram = _Histogram(values)
+    excess = weights.lag((values - values.mean(dtype=float)) / histogram.unit)
+    total, squares = weights.sums
     for units in _groups(alike(weights), np.isfinite(z)):
-        fullest = units[weights.sums[1][units].argmax()]
-        position, chances = histogram.of_sum(*_profile(weights.row(fullest), len(values)), z[units])
+        fullest = units[squares[units].argmax()]
+        # A shortfall cannot exceed the sum's own mean, so it is scaled to the unit that stands for the group.
+        scale = np.where(excess[units] < 0, np.minimum(total[fullest] / total[units], 1), 1)
+        position, chances = histogram.of_sum(*_profile(weights.row(fullest), len(z)), excess[units] * scale)
         # Between two bins, each tail takes in the one on its near side.
         below, above = (
             np.clip(edge, 0, len(chances) - 1).astype(np.intp)
             for edge in (np.floor(position + 1e-6), np.ceil(position - 1e-6))
         )
-        p[units] = 2 * np.minimum(np.cumsum(chances[::-1])[::-1][below], np.cumsum(chances)[above])
+        p[units] = 2 * np.where(
+            z[units] > 0, np.cumsum(chances[::-1])[::-1][below], np.cumsum(chances)[above]
+        )
     return np.clip(p, SMALLEST_P, 1)
 
 
@@ -57,7 +65,7 @@ def _profile(row: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray, float]:
     """A few weights, how many neighbours have each, and the Σw² of all the rest."""
     row = row[row > 0]
     if row.min() == row.max():
-        return np.ones(1), np.array([len(row)]), 0.0
+        return row[:1], np.array([len(row)]), 0.0
     # The map's total is fixed, so only what a weight has above the mean one moves the sum.
     mean = row.sum() / n
     above = row[row > mean + (row.max() - mean) / 2 ** (HALF_OCTAVES / 2)] - mean
@@ -68,32 +76,27 @@ def _profile(row: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray, float]:
 
 
 class _Histogram:
-    """The map's distinct values, counted from the lowest, and the share of units with each."""
+    """The map's distinct values, in `unit`s above the lowest, and the share of the map with each."""
 
-    def __init__(self, values: np.ndarray, shares: np.ndarray) -> None:
+    def __init__(self, values: np.ndarray) -> None:
+        distinct, counts = np.unique(values, return_counts=True)
+        distinct, self.shares = distinct.astype(float) - distinct[0], counts / len(values)
         # A map of 0 and 0.25 is as much a map of counts as one of 0 and 1.
-        for unit in (1.0, np.diff(values).min(initial=np.inf)):
-            if self._is_whole(values / unit):
-                values = np.round(values / unit)
-        if len(values) > WHOLE_BINS:
-            shares = _binned(values * (WHOLE_BINS / values[-1]), shares, WHOLE_BINS + 2)
-            values = np.arange(len(shares)) * (values[-1] / WHOLE_BINS)
-        self.values, self.shares, self.whole = values, shares, self._is_whole(values)
-        self.mean = values @ shares
-        self.variance = (values - self.mean) ** 2 @ shares
-
-    @staticmethod
-    def _is_whole(values: np.ndarray) -> bool:
-        return bool(0.5 < values[-1] < WHOLE_BINS and np.abs(values - values.round()).max() < 1e-6)
+        whole = [unit for unit in (np.diff(distinct).min(), 1.0) if _fits_whole_bins(distinct / unit)]
+        self.whole, self.unit = bool(whole), whole[0] if whole else distinct[-1] / WHOLE_BINS
+        self.values = np.round(distinct / self.unit) if whole else distinct / self.unit
+        if len(distinct) > WHOLE_BINS:
+            self.shares = _binned(self.values, self.shares, WHOLE_BINS + 2)
+            self.values = np.arange(WHOLE_BINS + 2.0)
+        self.mean = self.values @ self.shares
+        self.variance = (self.values - self.mean) ** 2 @ self.shares
 
     def of_sum(
-        self, weights: np.ndarray, counts: np.ndarray, rest: float, z: np.ndarray
+        self, weights: np.ndarray, counts: np.ndarray, rest: float, excess: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Where each z falls among the bins of the weighted sum of random draws, and each bin's chance."""
-        mean, deviation = (
-            self.mean * (weights @ counts),
-            np.sqrt(self.variance * (weights**2 @ counts + rest)),
-        )
+        """Where each excess over the mean falls among the bins of a weighted sum of draws, and each bin's chance."""
+        mean = self.mean * (weights @ counts)
+        deviation = np.sqrt(self.variance * (weights**2 @ counts + rest))
         # Bernstein's inequality bounds both tails.
         bulk, jump = np.sqrt(2 * LOG_TAIL) * deviation, 2 / 3 * LOG_TAIL * weights.max()
         low, high = mean - bulk - jump * self.mean, mean + bulk + jump * (self.values[-1] - self.mean)
@@ -107,7 +110,11 @@ class _Histogram:
         for weight, count in zip(weights, counts, strict=True):
             waves *= fft.rfft(_binned(self.values * (weight / step), self.shares, size)) ** count
         first = int(np.floor(low / step))
-        return (mean + z * deviation) / step - first, np.roll(fft.irfft(waves, size), -first)
+        return (mean + excess) / step - first, np.roll(fft.irfft(waves, size), -first)
+
+
+def _fits_whole_bins(values: np.ndarray) -> bool:
+    return bool(0.5 < values[-1] < WHOLE_BINS and np.abs(values - values.round()).max() < 1e-9)
 
 
 def _binned(places: np.ndarray, shares: np.ndarray, size: int) -> np.ndarray:

@@ -14,7 +14,15 @@ from pyproj import Geod
 from shapely import Geometry
 
 from wfcast.clustering.counts import MAX_CELLS
-from wfcast.clustering.field import WHOLE_PERIOD, Field, Scope, check_series, number_cells, periods_of
+from wfcast.clustering.field import (
+    TRUE_SCALE,
+    WHOLE_PERIOD,
+    Field,
+    Scope,
+    check_series,
+    number_cells,
+    periods_of,
+)
 from wfcast.clustering.weights import EARTH_RADIUS, GridWeights, SphereWeights, Weights
 from wfcast.days import period
 from wfcast.errors import WfcastError
@@ -28,8 +36,6 @@ log = logging.getLogger(__name__)
 # Source cells along each side of a window in memory.
 WINDOW = 2048
 MAX_SPHERE_WORK = 2e9
-# A projection's metres are taken at their word if they are within this share of the ground's.
-TRUE_SCALE = 0.1
 
 
 def raster_field(path: Path, scope: Scope, variable: str | None, crs: str | None) -> Field:

@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 from geopandas import GeoDataFrame
 
+from wfcast.clustering.counts import HULL_NOTE, UNOUTLINED
 from wfcast.clustering.field import Field
 from wfcast.clustering.legends import PATTERN
 from wfcast.clustering.significance import FDR, HOT, NORMAL, PERMUTATION, Inference, Significance
 from wfcast.clustering.trends import OWN_PERIOD, PATTERNS, Emergence
 from wfcast.clustering.weights import BAND, INVERSE
+from wfcast.cube.sensors import REPORTED
 from wfcast.days import describe, to_date
 from wfcast.geo.distances import describe_distance
 
@@ -56,16 +58,16 @@ def summarise(
     left_out = [f"{count:,} {reason}" for reason, count in facts.get("left_out", {}).items()]
     if days and facts.get("days_counted", len(days)) < len(days):
         left_out.append(f"{len(days) - facts['days_counted']:,} days that were not covered")
+    notes = [_weights(summary), _test(inference)]
+    notes += [HULL_NOTE] * (facts["region"] == UNOUTLINED) + [f"Left out: {'; '.join(left_out)}."] * bool(
+        left_out
+    )
     return summary | {
         "title": f"Hotspots of {what}",
         "subtitle": ", ".join(
             [facts["region"], *([describe(days)] if days else []), f"{total}{len(field.values):,} {units}"]
         ),
-        "notes": [
-            _weights(summary),
-            _test(inference),
-            *([f"Left out: {'; '.join(left_out)}."] if left_out else []),
-        ],
+        "notes": notes,
     }
 
 
@@ -75,6 +77,8 @@ def summarise_emergence(field: Field, found: Emergence, step: str, reference: st
     note = (
         f"{len(names)} {step}s from {names[0]} to {names[-1]}, each compared with the mean of {mean} {step}."
     )
+    if "satellites" in facts and field.facts["sensor"] != REPORTED:
+        note += f" Satellites: {', '.join(facts['satellites'])}."
     if skipped := facts["periods_left_out"]:
         note += (
             f" Left out as not wholly covered: {', '.join(skipped[:6])}{' and more' * (len(skipped) > 6)}."

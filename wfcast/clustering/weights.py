@@ -12,7 +12,7 @@ from scipy import fft
 
 BAND, INVERSE, QUEEN = "band", "inverse", "queen"
 # A neighbour at exactly the distance is inside it, whatever rounding did to the coordinates.
-REACH_TOLERANCE = 1 + 1e-7
+REACH_TOLERANCE = 1 + 1e-6
 EARTH_RADIUS = 6_371_008.8
 
 
