@@ -1,7 +1,9 @@
 """The fitted model, and the one safetensors file that holds it. Loading it runs no code."""
 
+import hashlib
 import json
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -51,8 +53,9 @@ class Card:
     # What the probability is of, in words.
     event: str
     cell_metres: float
-    # Whether the predictors describe whole cells, so that the forest suits one cell size only.
-    gridded: bool
+    # Whether rasters were read at points, and not over cells of that size. None if none was read.
+    points: bool | None
+    season: str | None
     simulated: bool
     format_version: int = FORMAT_VERSION
 
@@ -61,6 +64,11 @@ class Card:
 class Model:
     forest: Forest
     card: Card
+
+    @cached_property
+    def label(self) -> str:
+        digest = hashlib.sha256(np.concatenate([tree["threshold"] for tree in self.forest.trees]).tobytes())
+        return f"random forest of {len(self.forest.trees)} trees ({digest.hexdigest()[:12]})"
 
     def save(self, folder: Path) -> Path:
         nodes = np.concatenate(self.forest.trees)

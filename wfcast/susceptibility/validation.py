@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score
+from scipy.stats import rankdata
 
 from wfcast.errors import WfcastError
 from wfcast.forecast.scores import ratio, reported, threshold_scores
@@ -75,7 +75,11 @@ def deal_folds(blocks: np.ndarray, fire: np.ndarray, folds: int, seed: Sequence[
 
 
 def auc(fire: np.ndarray, score: np.ndarray) -> float:
-    return roc_auc_score(fire, score) if 0 < fire.sum() < len(fire) else np.nan
+    """By Mann and Whitney's ranks, with ties counting half. NaN without both classes."""
+    fires = int(fire.sum())
+    return float(
+        ratio(rankdata(score)[fire].sum() - fires * (fires + 1) / 2, np.array(fires * (len(fire) - fires)))
+    )
 
 
 def confusion(fire: np.ndarray, score: np.ndarray) -> dict[str, Any]:

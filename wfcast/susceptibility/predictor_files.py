@@ -1,0 +1,152 @@
+"""The user's own rasters and vectors as predictors."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from wfcast.errors import WfcastError
+from wfcast.files import PathLike
+from wfcast.geo.grids import footprint
+from wfcast.geo.shapes import LONLAT, transformer
+from wfcast.sources.archives import VECTOR_SUFFIXES, content_suffix, data_files, is_raster
+from wfcast.sources.fire_files import Layout
+from wfcast.sources.rasters import Raster, open_raster
+from wfcast.sources.tables import read_table, to_numbers
+from wfcast.susceptibility.choice import Choice
+from wfcast.susceptibility.labelled import Located, read_located, read_predictors
+from wfcast.susceptibility.raster_predictors import RasterLayer, any_layer
+from wfcast.susceptibility.sites import Sites
+
+# Files, each as PATH or NAME=PATH; or a dictionary from name to path.
+PredictorSpecs = PathLike | Sequence[PathLike] | Mapping[str, PathLike]
+
+ALIASES = {
+    **dict.fromkeys(("dem", "dtm"), "elevation"),
+    "orientation": "aspect",
+    "landcover": "land_cover",
+    "fire_weather_index": "fwi",
+}
+DISTANCES = {
+    **dict.fromkeys(("road", "roads"), "distance_to_road"),
+    **dict.fromkeys(("rail", "rails", "railway", "railways", "railroads"), "distance_to_railway"),
+    **dict.fromkeys(("settlement", "settlements", "towns"), "distance_to_settlement"),
+}
+# Polygons over more of the places than this are zones with attributes. Others are things to be near.
+ZONES_COVER = 0.5
+
+
+@dataclass(frozen=True)
+class PredictorFiles:
+    specs: PredictorSpecs = ()
+    # For files that have none of their own.
+    crs: str | None = None
+    # By predictor; the band under "" serves any raster that has it.
+    variables: Mapping[str, str] = field(default_factory=dict)
+    units: Mapping[str, str] = field(default_factory=dict)
+
+    @contextmanager
+    def opened(self) -> Iterator[tuple[dict[str, RasterLayer], dict[str, Located]]]:
+        """The rasters and the vectors, by name. Archives stay unpacked while the block lasts."""
+        rasters: dict[str, list[Path]] = defaultdict(list)
+        vectors: dict[str, Located] = {}
+        with ExitStack() as stack:
+            for given, source in self._named():
+                paths = stack.enter_context(data_files([source]))
+                # Beside a folder's rasters lie outlines and fires, which are no predictors.
+                for path in list(filter(is_raster, paths)) or paths:
+                    name = predictor_name(given or path.name.split(".")[0])
+                    if is_raster(path):
+                        rasters[name].append(path)
+                    elif vectors.setdefault(name, shapes := self._vector(path)) is not shapes:
+                        raise WfcastError(
+                            f"Two vector files are named {name}. Merge them, or give NAME=FILE."
+                        )
+            if stray := {*map(predictor_name, [*self.variables, *self.units])} - {*rasters, ""}:
+                raise WfcastError(f"--variable or --unit names {stray.pop()}, but no raster has that name.")
+            yield {name: self._layer(name, paths) for name, paths in rasters.items()}, vectors
+
+    def _named(self) -> Iterator[tuple[str, Path]]:
+        if isinstance(self.specs, Mapping):
+            yield from ((name, Path(path)) for name, path in self.specs.items())
+            return
+        for spec in [self.specs] if isinstance(self.specs, str | Path) else self.specs:
+            name, equals, path = str(spec).partition("=")
+            yield (name, Path(path).expanduser()) if equals and not Path(spec).exists() else ("", Path(spec))
+
+    def _layer(self, name: str, paths: Sequence[Path]) -> RasterLayer:
+        unit = {predictor_name(key): unit for key, unit in self.units.items()}.get(name)
+        rasters = [self._raster(name, path) for path in paths]
+        rasters = [replace(raster, unit=unit or raster.unit) for raster in rasters]
+        return RasterLayer(any_layer(name), rasters, _class_names(paths[0]))
+
+    def _raster(self, name: str, path: Path) -> Raster:
+        variable = {predictor_name(key): band for key, band in self.variables.items()}.get(name)
+        hint = self.variables.get("", name)
+        try:
+            return open_raster(path, variable, hint=hint)
+        except WfcastError:
+            if self.crs is None:
+                raise
+            return open_raster(path, variable, self.crs, hint)
+
+    def _vector(self, path: Path) -> Located:
+        if content_suffix(path) not in VECTOR_SUFFIXES:
+            raise WfcastError(
+                f"{path.name} is neither a raster nor a vector file, so it cannot be a --predictor."
+            )
+        try:
+            return read_located(path, Layout())
+        except WfcastError:
+            if self.crs is None:
+                raise
+            return read_located(path, Layout(crs=self.crs))
+
+
+def predictor_name(text: str) -> str:
+    name = re.sub(r"\W+", "_", text.strip().lower())
+    return ALIASES.get(name, name)
+
+
+def _class_names(raster: Path) -> dict[float, str]:
+    """From landuse_codes.csv beside landuse.tif: a column of codes and one of names."""
+    legend = raster.with_name(f"{raster.stem}_codes.csv")
+    if not legend.is_file():
+        return {}
+    cells = read_table(legend).cells
+    return dict(zip(to_numbers(cells.iloc[:, 0]), cells.iloc[:, 1], strict=True))
+
+
+def vector_predictors(name: str, vector: Located, sites: Sites, choice: Choice) -> pd.DataFrame:
+    """At each place: the attributes of zones, or the distance in metres to the nearest of other shapes."""
+    move = transformer(LONLAT, str(sites.grid.crs)).transform
+    shapes = shapely.transform(np.asarray(vector.shapes), move, interleaved=False)
+    usable = np.isfinite(shapely.bounds(shapes)).all(axis=1)
+    vector, index, places = (
+        vector.where(usable),
+        shapely.STRtree(shapes[usable]),
+        shapely.points(sites.x, sites.y),
+    )
+    frame = footprint(sites.grid)
+    if not len(index.query(frame.buffer(frame.length / 4))):
+        raise WfcastError(
+            f"{vector.table.name} lies far outside the study area. Check its coordinate system."
+        )
+
+    distance = DISTANCES.get(name, name if name.startswith("distance") else None)
+    if distance is None:
+        zone = np.full(len(places), -1)
+        zones, inside = shapely.STRtree(places).query(index.geometries, "intersects")
+        zone[inside] = zones
+        if (zone >= 0).mean() > ZONES_COVER and shapely.area(index.geometries).any():
+            coordinates = np.column_stack([vector.lon, vector.lat, *move(vector.lon, vector.lat)])
+            attributes = read_predictors(vector, coordinates, choice)
+            return attributes.reindex(zone).reset_index(drop=True)
+    metres = index.query_nearest(places, return_distance=True, all_matches=False)[1]
+    return pd.DataFrame({distance or f"distance_to_{name}": metres})
