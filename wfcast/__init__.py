@@ -24,6 +24,7 @@ _HOMES = {
     "explain": "jobs.explain",
     "fetch": "sources.fetch",
     "hotspots": "clustering.analysis",
+    "list_models": "jobs.models",
     "occurrence": "susceptibility.study",
     "report": "briefing.report",
     "tree_shap": "susceptibility.tree_shap",

@@ -63,8 +63,7 @@ device = click.option("--device", default="auto", help="cpu, cuda, cuda:1 or mps
 precision = click.option(
     "--precision",
     type=click.Choice(["float32", "bfloat16"]),
-    default="float32",
-    help="bfloat16 is faster on hardware that has it.",
+    help="bfloat16 is faster on hardware that has it.  [default: float32, except for large seasonal models]",
 )
 # How to read a file of fires that does not explain itself.
 fire_layout = together(

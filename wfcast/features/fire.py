@@ -82,8 +82,7 @@ def fire_planes(history: FireHistory, issue: int, grid: GeoBox, hidden: Hidden =
         history.sensor == VIIRS,
         2 - 2 / np.maximum(satellites[0], 1),  # 0, 1, 1.33: each satellite adds less
         *known[:3],
-        known[3:RECENT_DAYS].mean(axis=0),
-        known[RECENT_DAYS:].mean(axis=0),
+        *(days.sum(axis=0, dtype=np.uint8) / np.float32(len(days)) for days in np.split(known[3:], [4])),
     )
     planes[COVERAGE_CHANNELS] = np.array(coverage, np.float32)
     _add_cells(named, detections.on(grid), issue, grid)

@@ -1,9 +1,10 @@
 """Running a stored next-day model over a chunk of the grid, tile by tile."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from itertools import groupby
 from threading import Lock
 
@@ -22,7 +23,7 @@ from wfcast.models.devices import choose_device, choose_precision, place, shrink
 from wfcast.models.forecaster import Forecaster
 from wfcast.models.spread_net import fold_batch_norms
 
-LARGEST_TILE = 256
+LARGEST_TILE = 352
 # Cells in one batch: what a CPU's cache holds, or what keeps an accelerator busy.
 CPU_BATCH_CELLS, ACCELERATOR_BATCH_CELLS = 60_000, 2_000_000
 
@@ -60,32 +61,60 @@ class Model:
     def forecast(self, evidence: Evidence, issue: int, lead: int, chunk: GeoBox) -> np.ndarray:
         """Probabilities as (row, column). The chunk's corner must lie on the grid's lattice."""
         probability = np.full(chunk.shape.yx, self.background(evidence.fires.sensor, lead), np.float32)
-        halo, device = self.forecaster.halo, self.forecaster.background.device
-        budget = CPU_BATCH_CELLS if device.type == "cpu" else ACCELERATOR_BATCH_CELLS
+        halo, recipe = self.forecaster.halo, self.card.recipe
+        on_cpu = self.forecaster.background.device.type == "cpu"
 
-        def run(tiles: list[Box], batch_size: int) -> None:
-            for start in range(0, len(tiles), batch_size):
-                batch = tiles[start : start + batch_size]
-                planes = [
-                    build_inputs(recipe, evidence, issue, window(chunk, *tile).pad(halo)) for tile in batch
-                ]
-                cores = self._run(planes)[:, lead - 1, halo:-halo, halo:-halo]
-                for tile, core in zip(batch, cores, strict=True):
-                    cells = probability[tile.row : tile.row + tile.height, tile.col : tile.col + tile.width]
-                    cells[:] = core[: cells.shape[0], : cells.shape[1]]
+        def run(batch: list[Box]) -> np.ndarray:
+            planes = [build_inputs(recipe, evidence, issue, window(chunk, *tile).pad(halo)) for tile in batch]
+            forecasts, _ = shrinking(partial(self._run, planes), len(planes))
+            return forecasts[:, lead - 1, halo:-halo, halo:-halo]
 
-        recipe = self.card.recipe
-        by_shape = sorted(self.tiles(evidence, issue, chunk), key=lambda tile: tile[2:])
-        for (height, width), alike in groupby(by_shape, lambda tile: tile[2:]):
-            shrinking(partial(run, list(alike)), max(budget // ((height + 2 * halo) * (width + 2 * halo)), 1))
+        cells_in_batch = CPU_BATCH_CELLS if on_cpu else ACCELERATOR_BATCH_CELLS
+        batches = list(_batches(self.tiles(evidence, issue, chunk), halo, cells_in_batch))
+        for batch, cores in zip(batches, (_core_pool().map if on_cpu else map)(run, batches), strict=True):
+            for tile, core in zip(batch, cores, strict=True):
+                cells = probability[tile.row : tile.row + tile.height, tile.col : tile.col + tile.width]
+                cells[:] = core[: cells.shape[0], : cells.shape[1]]
         return probability
 
-    def _run(self, planes: list[np.ndarray]) -> np.ndarray:
+    def _run(self, planes: list[np.ndarray], at_once: int) -> np.ndarray:
         forecaster = self.forecaster
-        device = forecaster.background.device
-        inputs = to_device(planes[0][None] if len(planes) == 1 else np.stack(planes), device)
-        with torch.inference_mode(), arithmetic(device, self.precision):
-            return forecaster(inputs).cpu().numpy()
+        device, forecasts = forecaster.background.device, []
+        for start in range(0, len(planes), at_once):
+            inputs = _stacked(planes[start : start + at_once])
+            with torch.inference_mode(), arithmetic(device, self.precision):
+                forecasts.append(forecaster(to_device(inputs, device)).cpu().numpy())
+        return np.concatenate(forecasts)
+
+
+def _stacked(planes: list[np.ndarray]) -> np.ndarray:
+    """A batch that stays channels-last in memory. A large tile, which comes alone, is not copied."""
+    by_cell = [one.transpose(1, 2, 0) for one in planes]
+    batch = by_cell[0].reshape(1, *by_cell[0].shape) if len(planes) == 1 else np.stack(by_cell)
+    return batch.transpose(0, 3, 1, 2)
+
+
+def _batches(tiles: list[Box], halo: int, cells: int) -> Iterator[list[Box]]:
+    """Tiles of one shape together, the largest first so that no core is left with one at the end."""
+    by_size = sorted(tiles, key=lambda tile: (-tile.height * tile.width, tile.height))
+    for (height, width), group in groupby(by_size, lambda tile: (tile.height, tile.width)):
+        alike, size = list(group), max(cells // ((height + 2 * halo) * (width + 2 * halo)), 1)
+        yield from (alike[start : start + size] for start in range(0, len(alike), size))
+
+
+@cache
+def _core_pool() -> ThreadPoolExecutor:
+    """A batch to each core. torch's own threads wait for each other at every layer, and crawl on a busy machine."""
+    threads = torch.get_num_threads()
+
+    def keep_to_one_core() -> None:
+        torch.get_num_threads()  # or its first call would undo the next line
+        torch.set_num_threads(1)
+        # That also set the default for the program's later threads, which another thread can put back.
+        with ThreadPoolExecutor(1) as other:
+            other.submit(torch.set_num_threads, threads)
+
+    return ThreadPoolExecutor(threads, initializer=keep_to_one_core)
 
 
 @contextmanager

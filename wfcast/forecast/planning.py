@@ -28,7 +28,7 @@ from wfcast.sources import supply
 log = logging.getLogger(__name__)
 
 CHUNK = 1536
-# torch spreads one task over about this many cores before a second task pays.
+# A task spreads its tiles over the cores, and keeps about this many busy.
 CORES_PER_TASK = 4
 
 
@@ -85,10 +85,13 @@ class Plan:
     def threads(self) -> int:
         return max(cores() // CORES_PER_TASK, 1)
 
+    @property
+    def name(self) -> str:
+        return f"{'+'.join(model.bundle.path.name for model in self.models)}-{self.sensor}-lead{self.lead}"
+
     def folder(self, product: str) -> Path:
         """A default place in which no other model, sensor or lead overwrites these results."""
-        names = "+".join(model.bundle.path.name for model in self.models)
-        return self.workspace.path / product / f"{names}-{self.sensor}-lead{self.lead}"
+        return self.workspace.path / product / self.name
 
     def issue(self, date: int) -> int:
         return date - self.lead + 1

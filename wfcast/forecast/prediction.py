@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -70,20 +72,28 @@ def write_forecasts(plan: Plan, out: Path | None = None, scheduler: str | None =
     folder, workspace = out or plan.folder("forecasts"), plan.workspace
     tasks = (task for date in plan.dates for task in plan.tasks(date, workspace.forecast_area))
     chunks = run_tasks(tasks, scheduler, plan.threads)
-    forecasts, thin = [], []
-    for date in track(plan.dates, "Forecasting"):
-        tags, totals = provenance(plan, date), Totals()
-        blocks = totals.watch(zip(plan.chunks, islice(chunks, len(plan.chunks)), strict=True))
-        cog = folder / f"fire_probability_{to_date(date)}.tif"
-        write_cog(cog, workspace.grid, BANDS[: len(plan.models)], blocks, tags)
-        picture = write_map(cog, PROBABILITY, caption(tags), workspace.outline, close_ups=totals.close_ups())
-        files = [cog, picture, write_qgis_style(cog, PROBABILITY)]
-        item_id = f"{plan.folder('').name}-{to_date(date)}"
-        files.append(write_stac_item(item_id, files, workspace.grid, range(date, date + 1), tags))
-        forecasts.append(Forecast(to_date(date), files, totals.expected, totals.peak, tags))
-        thin.append(totals.cells * cell_size(workspace.grid) ** 2 / workspace.forecast_area.area)
-    if min(thin) < 0.95:
-        log.warning(
-            "The detections cover as little as %.0f%% of the region; the rest is nodata.", 100 * min(thin)
-        )
-    return forecasts
+    finishing, fewest_cells = [], np.inf
+    # One day's map is drawn while the next day's COG is written.
+    with ThreadPoolExecutor(1) as finisher:
+        for date in track(plan.dates, "Forecasting"):
+            tags, totals = provenance(plan, date), Totals()
+            blocks = totals.watch(zip(plan.chunks, islice(chunks, len(plan.chunks)), strict=True))
+            cog = write_cog(folder / cog_name(date), workspace.grid, BANDS[: len(plan.models)], blocks, tags)
+            finishing.append(finisher.submit(_finish, plan, date, cog, tags, totals))
+            fewest_cells = min(fewest_cells, totals.cells)
+    covered = fewest_cells * cell_size(workspace.grid) ** 2 / workspace.forecast_area.area
+    if covered < 0.95:
+        log.warning("Detections cover only %.0f%% of the region; the rest is nodata.", 100 * covered)
+    return [forecast.result() for forecast in finishing]
+
+
+def cog_name(date: int) -> str:
+    return f"fire_probability_{to_date(date)}.tif"
+
+
+def _finish(plan: Plan, date: int, cog: Path, tags: dict[str, Any], totals: Totals) -> Forecast:
+    workspace = plan.workspace
+    picture = write_map(cog, PROBABILITY, caption(tags), workspace.outline, close_ups=totals.close_ups())
+    files = [cog, picture, write_qgis_style(cog, PROBABILITY)]
+    item = write_stac_item(f"{plan.name}-{to_date(date)}", files, workspace.grid, range(date, date + 1), tags)
+    return Forecast(to_date(date), [*files, item], totals.expected, totals.peak, tags)

@@ -134,7 +134,11 @@ class Tallies:
         model, *others = np.concatenate(precisions).T
         draws = {"average_precision": model, "expected_over_observed": np.concatenate(calibrations)}
         for name, other in zip(self.names[1:], others, strict=True):
-            draws |= {f"{name}_average_precision": other, f"gain_over_{name}": scores.ratio(model, other)}
+            draws |= {
+                f"{name}_average_precision": other,
+                f"gain_over_{name}": scores.ratio(model, other),
+                f"difference_from_{name}": model - other,
+            }
         return {
             name: list(map(scores.reported, np.nanpercentile(of, [2.5, 97.5]))) for name, of in draws.items()
         }

@@ -83,6 +83,9 @@ def resample(
                 dst_crs=str(part.crs),
                 dst_nodata=np.nan,
                 resampling=finer if ratio > 1.01 else coarser,
+                # Across the date line GDAL takes the source for a whole globe, and would blur it to fit.
+                XSCALE=1,
+                YSCALE=1,
             )
             result[:, rows, cols] = moved
     return result

@@ -25,7 +25,7 @@ def predict(
     indices: PathLike | None = None,
     global_data: PathLike | None = None,
     device: str = "auto",
-    precision: str = "float32",
+    precision: str | None = None,
     scheduler: str | None = None,
     offline: bool = False,
     out: PathLike | None = None,
@@ -57,7 +57,7 @@ def predict(
     refuse_unused(
         "a next-day model, which reads the workspace", data=data, indices=indices, global_data=global_data
     )
-    models = [Model(bundle, device, precision, tile) for bundle in bundles]
+    models = [Model(bundle, device, precision or "float32", tile) for bundle in bundles]
     plan = make_plan(Workspace.open(workspace), models, dates, 1 if lead is None else lead, sensor, offline)
     plan.chunk = chunk
     return write_forecasts(plan, optional_path(out), scheduler)

@@ -92,19 +92,22 @@ def _overview(
     outline: shapely.Geometry | None,
     close_ups: Sequence[tuple[int, int]],
 ) -> Image.Image:
+    shown = _shown_cells(raster, outline)
+    longest = max(shown.height, shown.width)
     # An overview no larger than the picture, so that shrinking drops no small fire.
-    level = min(int(np.ceil(np.log2(max(max(raster.shape) / MAP_SIDE, 1)))), len(raster.overviews(band)))
+    level = min(int(np.ceil(np.log2(max(longest / MAP_SIDE, 1)))), len(raster.overviews(band)))
     with rasterio.open(cog, **({"overview_level": level - 1} if level else {})) as source:
-        values = source.read(band)
-    scale = MAP_SIDE / max(raster.shape)
+        ranges = [(start >> level, -(-stop >> level)) for start, stop in shown.toranges()]
+        values = source.read(band, window=Window.from_slices(*ranges))
+    scale = MAP_SIDE / longest
     picture = _paint(
-        values, legend, (max(round(raster.width * scale), 1), max(round(raster.height * scale), 1))
+        values, legend, (max(round(shown.width * scale), 1), max(round(shown.height * scale), 1))
     )
-    draw, to_pixels = ImageDraw.Draw(picture), Affine.scale(scale) * ~raster.transform
+    draw, to_pixels = ImageDraw.Draw(picture), Affine.scale(scale) * ~raster.window_transform(shown)
     if outline is not None:
         for ring in _rings(outline, to_pixels):
             draw.line(ring, FAINT)
-    for number, (row, col) in enumerate(close_ups, 1):
+    for number, (row, col) in enumerate(np.reshape(close_ups, (-1, 2)) - (shown.row_off, shown.col_off), 1):
         left, top, right, bottom = np.array([col, row, col, row]) * scale + np.array([-1, -1, 1, 1]) * max(
             CLOSE_UP_CELLS / 2 * scale, 6
         )
@@ -113,6 +116,17 @@ def _overview(
     if raster.crs.is_projected:
         _draw_scale(draw, picture.size, raster.res[0] * raster.crs.linear_units_factor[1] / scale)
     return picture
+
+
+def _shown_cells(raster: rasterio.DatasetReader, outline: shapely.Geometry | None) -> Window:
+    """The outline and a little around it, without the grid's empty margin."""
+    whole = Window(0, 0, raster.width, raster.height)
+    if outline is None:
+        return whole
+    col, row, width, height = raster.window(*outline.bounds).flatten()
+    pad = 0.03 * max(width, height) + 1
+    edges = np.array([col - pad, row - pad, width + 2 * pad, height + 2 * pad])
+    return Window(*np.round(edges).astype(int).tolist()).intersection(whole)
 
 
 def _rings(outline: shapely.Geometry, to_pixels: Affine) -> Iterator[list[float]]:

@@ -18,6 +18,7 @@ PAD_SHARE, LEAST_PAD, MOST_PAD = 0.05, 0.1, 1.0
 
 # A quiet run is a gap when (detections on a slow day nearby - 1) × √(its days) reaches this.
 IMPLAUSIBLE_QUIET = 20
+IMPLAUSIBLE_MISSED_DAYS = 10
 NEARBY_DAYS, SLOW_DAY_PERCENTILE = 10, 20
 
 # A day was cut short when this many places usually turn up after its last record, and none did.
@@ -64,9 +65,11 @@ def file_spans(records: pd.DataFrame, claim: Claim, source: str) -> list[Span]:
     cut_at |= dict.fromkeys(range(today(), days.stop), 0)
 
     spans: list[Span] = []
-    for sensor, satellite, counts in _daily_counts(records, own):
+    daily = list(_daily_counts(records, own))
+    for sensor, satellite, counts in daily:
         whole = Span(sensor, satellite, days, area, Status.COMPLETE, source)
-        gaps = set() if sensor == REPORTED else _gaps(counts, own) & set(days)
+        of_sensor = sum(others for name, _, others in daily if name == sensor)
+        gaps = set() if sensor == REPORTED else _gaps(counts, of_sensor - counts, own) & set(days)
         cut = {day: minute for day, minute in cut_at.items() if day in days and day not in gaps}
         spans += [replace(whole, days=run) for run in runs(set(days) - gaps - cut.keys())]
         spans += [replace(whole, days=run, status=Status.GAP) for run in runs(gaps)]
@@ -91,18 +94,23 @@ def _daily_counts(records: pd.DataFrame, days: range) -> Iterator[tuple[str, str
             yield sensor, satellite, np.bincount(seen - days.start, minlength=len(days))
 
 
-def _gaps(counts: np.ndarray, days: range) -> set[int]:
+def _gaps(counts: np.ndarray, by_other_satellites: np.ndarray, days: range) -> set[int]:
     """Quiet days that the file's rate makes implausible.
 
     Where quiet days come naturally, so do days with a detection or two. The test therefore uses a slow
-    day near the run, which also follows the seasons.
+    day near the run, which also follows the seasons. A satellite was also not looking if it stayed silent
+    while the sensor's others found fire day after day.
     """
     active = np.flatnonzero(counts)
     gaps: set[int] = set()
     for run in runs(np.flatnonzero(counts == 0)):
         at = np.searchsorted(active, run.start)
         nearby = counts[active[max(at - NEARBY_DAYS, 0) : at + NEARBY_DAYS]]
-        if (np.percentile(nearby, SLOW_DAY_PERCENTILE) - 1) * np.sqrt(len(run)) >= IMPLAUSIBLE_QUIET:
+        too_quiet = (np.percentile(nearby, SLOW_DAY_PERCENTILE) - 1) * np.sqrt(len(run)) >= IMPLAUSIBLE_QUIET
+        if (
+            too_quiet
+            or np.count_nonzero(by_other_satellites[run.start : run.stop] >= 3) >= IMPLAUSIBLE_MISSED_DAYS
+        ):
             gaps.update(days[run.start : run.stop])
     return gaps
 

@@ -43,11 +43,15 @@ class Raster:
             values = self.read_stored(step, rows, cols)
         except (RasterioIOError, RuntimeError) as error:
             raise WfcastError(f"{self.name} is cut short or damaged ({error}). Download it again.") from None
-        return np.where(np.isin(values, FILL_VALUES) | (np.abs(values) > HUGE), np.nan, values)
+        return without_fills(values)
 
     @property
     def extent(self) -> Geometry:
         return padded_box(lonlat_bounds(self.grid), 0)
+
+
+def without_fills(values: np.ndarray) -> np.ndarray:
+    return np.where(np.isin(values, FILL_VALUES) | (np.abs(values) > HUGE), np.nan, values)
 
 
 def open_raster(path: Path, variable: str | None = None, crs: str | None = None, hint: str = "") -> Raster:
