@@ -24,6 +24,7 @@ class Status(StrEnum):
     COMPLETE = "complete"
     PARTIAL = "partial"
     GAP = "gap"
+    FAILED = "failed"  # the request for it did
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Span:
     area: Geometry
     status: Status
     source: str
+    # A fetch may replace it. What the user ingested is never replaced.
+    fetched: bool = False
 
 
 class Coverage:
@@ -103,7 +106,7 @@ class Coverage:
         return {
             "areas": [area.wkb_hex for area in numbers],
             "spans": [
-                [s.sensor, s.satellite, s.days[0], s.days[-1], numbers[s.area], s.status, s.source]
+                [s.sensor, s.satellite, s.days[0], s.days[-1], numbers[s.area], s.status, s.source, s.fetched]
                 for s in self.spans
             ],
         }
@@ -112,8 +115,8 @@ class Coverage:
     def from_dict(cls, stored: dict[str, Any]) -> "Coverage":
         areas = [shapely.from_wkb(text) for text in stored["areas"]]
         return cls(
-            Span(sensor, satellite, range(first, last + 1), areas[area], Status(status), source)
-            for sensor, satellite, first, last, area, status, source in stored["spans"]
+            Span(sensor, satellite, range(first, last + 1), areas[area], Status(status), *origin)
+            for sensor, satellite, first, last, area, status, *origin in stored["spans"]
         )
 
 

@@ -26,6 +26,7 @@ SCHEMA = pa.schema(
         "provisional": pa.bool_(),  # from a near-real-time feed
         "flagged": pa.bool_(),  # the provider says it is no vegetation fire
         "static": pa.bool_(),  # flagged, or on a known heat source: kept only to recognise later ones
+        "fetched": pa.bool_(),  # and so replaced when the source revises its day
         "twin": pa.int32(),  # numbers distinct reported fires that share a place and a time
         "perimeter": pa.binary(),  # WKB in longitude and latitude, for fires that are polygons
     }

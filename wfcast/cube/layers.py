@@ -6,8 +6,9 @@ A piece holds (step, component, row, column) in the workspace's CRS. Where piece
 import hashlib
 import math
 import shutil
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from tempfile import mkdtemp
@@ -22,6 +23,8 @@ from wfcast.cube.workspace import Workspace
 from wfcast.geo.grids import cell_centres, cell_size
 
 CHUNK = 256
+# A replaced piece stays on disk this long, for any process that is still reading it.
+GRACE_SECONDS = 86_400
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,10 @@ class Piece:
     # The first and last day of each step; none for a layer that does not change.
     periods: list[list[int]]
     source: str
+    # A fetch may replace its steps. What the user ingested is never replaced.
+    fetched: bool = False
+    # From a weather model's run that began no later than each step, and not from observations.
+    forecast: bool = False
 
     def step_by(self, day: int) -> int | None:
         """The latest step that had ended by `day`, unless it is too old to stand in for that day."""
@@ -128,19 +135,47 @@ def add_piece(
     return Piece(layer.name, name, list(grid.affine[:6]), days, source)
 
 
-def keep_pieces(workspace: Workspace, pieces: list[Piece]) -> list[Piece]:
+def keep_pieces(workspace: Workspace, pieces: list[Piece], retired: Sequence[Piece] = ()) -> list[Piece]:
     """List the pieces in the manifest, all at once, and return those that are new to it."""
     with workspace.editing():
         listed = [Piece(**piece) for piece in workspace.pieces]
         before, given = {piece.folder for piece in listed}, {piece.folder: piece for piece in pieces}
         # The stable sort keeps layers together, so giving a layer's latest pieces again changes nothing.
-        updated = sorted(
-            [p for p in listed if p.folder not in given] + list(given.values()), key=lambda p: p.layer
-        )
+        staying = [piece for piece in listed if piece.folder not in given and piece not in retired]
+        updated = sorted(staying + list(given.values()), key=lambda piece: (piece.layer, not piece.fetched))
         if updated != listed:
             workspace.pieces = [asdict(piece) for piece in updated]
             workspace.save()
     return [piece for piece in given.values() if piece.folder not in before]
+
+
+def keep_fetched(workspace: Workspace, pieces: list[Piece]) -> None:
+    """List fetched pieces in place of the steps that were fetched before for the same periods."""
+    store = LayerStore.of(workspace)
+    fresh = {(piece.layer, *period) for piece in pieces for period in piece.periods or [[]]}
+    retired, remainders = [], []
+    for old in store.pieces:
+        staying = [(old.layer, *period) not in fresh for period in old.periods or [[]]]
+        if old.fetched and not all(staying):
+            retired.append(old)
+            if steps := np.flatnonzero(staying).tolist():
+                remainders.append(_part_of(workspace, old, steps))
+    keep_pieces(workspace, remainders + [replace(piece, fetched=True) for piece in pieces], retired)
+    for old in retired:
+        (store.folder / old.folder).touch()
+    with workspace.editing():
+        listed = {piece["folder"] for piece in workspace.pieces}
+        for folder in [*store.folder.glob("*.zarr"), *store.folder.glob(".writing-*")]:
+            if folder.name not in listed and folder.stat().st_mtime < time.time() - GRACE_SECONDS:
+                shutil.rmtree(folder)
+
+
+def _part_of(workspace: Workspace, piece: Piece, steps: list[int]) -> Piece:
+    array = _open(LayerStore.of(workspace).folder / piece.folder)
+    grid = GeoBox(array.shape[2:], Affine(*piece.transform), workspace.grid.crs)
+    periods = [range(piece.periods[step][0], piece.periods[step][1] + 1) for step in steps]
+    part = add_piece(workspace, layer_named(piece.layer), grid, periods, (array[step] for step in steps), "")
+    return replace(piece, folder=part.folder, periods=part.periods)
 
 
 @lru_cache(maxsize=256)

@@ -1,16 +1,18 @@
 """Merging new fire records into the store: duplicates go, static heat sources are set aside."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from wfcast.cube.coverage import Coverage, Span
+from wfcast.cube.coverage import Coverage, Span, Status
 from wfcast.cube.fires import SCHEMA, write_fires
 from wfcast.cube.sensors import REPORTED, UNNAMED
 from wfcast.cube.workspace import Workspace
+from wfcast.days import runs
 
 SPOT_DEGREES = 0.01
 SPOTS_PER_ROW = 36_002
@@ -21,12 +23,29 @@ HOT_DAYS, HOT_PERIODS, FLAGGED_DAYS = 8, 5, 3
 MEMORY_DAYS = 365
 
 
-def add_fires(workspace: Workspace, new: pd.DataFrame, spans: Iterable[Span]) -> tuple[int, Counter[str]]:
-    """Store the records and their coverage. Return how many fires were added and why the others were not."""
+@dataclass(frozen=True)
+class Revision:
+    """Days that a fetch brings anew, of one satellite or of all that carry a sensor."""
+
+    sensor: str
+    satellite: str | None
+    days: frozenset[int]
+
+
+def add_fires(
+    workspace: Workspace, new: pd.DataFrame, spans: Iterable[Span], revisions: Sequence[Revision] = ()
+) -> tuple[int, Counter[str]]:
+    """Store the records and their coverage. Return how many fires were added and why the others were not.
+
+    With `revisions`, the records are fetched ones, and take the place of those fetched before.
+    """
     with workspace.editing():
         store = workspace.fires()
-        old = store.records().to_pandas()
-        new = _to_table(new.assign(static=False)).to_pandas()
+        old, kept = store.records().to_pandas(), store.coverage.spans
+        old["fetched"] = old.get("fetched", False)
+        for revision in revisions:
+            old, kept = _without(revision, old, kept)
+        new = _to_table(new.assign(static=False, fetched=bool(revisions))).to_pandas()
         records = pd.concat([old.assign(new=False), new.assign(new=True)], ignore_index=True)
         records = records[~_duplicates(records)].sort_values(
             ["day", "minute", "lon", "lat"], ignore_index=True
@@ -34,8 +53,8 @@ def add_fires(workspace: Workspace, new: pd.DataFrame, spans: Iterable[Span]) ->
         records["static"] = records.flagged | _on_static_source(records)
 
         added = records[records.new]
-        coverage = Coverage([*store.coverage.spans, *spans])
-        if len(added) or coverage.spans != store.coverage.spans:
+        coverage = Coverage([*kept, *spans])
+        if len(added) or revisions or coverage.spans != store.coverage.spans:
             write_fires(workspace.fires_path, _to_table(records), coverage)
     dropped = Counter(
         {
@@ -45,6 +64,20 @@ def add_fires(workspace: Workspace, new: pd.DataFrame, spans: Iterable[Span]) ->
         }
     )
     return int((~added.static).sum()), +dropped
+
+
+def _without(revision: Revision, records: pd.DataFrame, spans: list[Span]) -> tuple[pd.DataFrame, list[Span]]:
+    revised = records.fetched & (records.sensor == revision.sensor) & records.day.isin(revision.days)
+    if revision.satellite:
+        revised &= records.satellite == revision.satellite
+
+    def rest(span: Span) -> list[Span]:
+        its_own = revision.satellite in (None, span.satellite) or span.status == Status.FAILED
+        if span.fetched and span.sensor == revision.sensor and its_own:
+            return [replace(span, days=run) for run in runs(set(span.days) - revision.days)]
+        return [span]
+
+    return records[~revised], [part for span in spans for part in rest(span)]
 
 
 def _to_table(records: pd.DataFrame) -> pa.Table:
@@ -72,7 +105,9 @@ def _around(spots: np.ndarray) -> np.ndarray:
 def _duplicates(records: pd.DataFrame) -> np.ndarray:
     """Repeats, and poorer copies of a detection that the store holds in a better form."""
     identity = records[["sensor", "satellite", "day", "minute", "lon", "lat", "twin", "perimeter"]].round(5)
-    fullest_first = np.lexsort((records.footprint.isna(), records.frp.isna(), records.provisional))
+    fullest_first = np.lexsort(
+        (records.fetched, records.footprint.isna(), records.frp.isna(), records.provisional)
+    )
     duplicate = identity.iloc[fullest_first].duplicated().sort_index().to_numpy()
 
     # Another release of a detection rounds or shifts its position, so those match by neighbourhood.

@@ -25,6 +25,7 @@ FORMAT_VERSION = 1
 MANIFEST = "workspace.json"
 DEFAULT_CELL_METRES = 1000.0
 FILES, SIMULATION = "files", "simulation"
+EARTH_ENGINE, OPEN = REMOTE_SOURCES = ("earthengine", "open")
 
 
 def workspace_path(path: PathLike | None) -> Path:
@@ -39,6 +40,8 @@ class Workspace:
     source: str = FILES
     # The stored pieces of raster layers, oldest first; see `wfcast.cube.layers`.
     pieces: list[dict[str, Any]] = field(default_factory=list)
+    # The Cloud project and the path of the key that `fetch` was given. No secret is kept.
+    account: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def open(cls, path: PathLike | None = None) -> "Workspace":
@@ -58,11 +61,12 @@ class Workspace:
                 GeoBox(tuple(grid["shape"]), Affine(*grid["transform"]), grid["crs"]),
                 stored["source"],
                 stored["pieces"],
+                stored.get("account", {}),
             )
         except (FileNotFoundError, NotADirectoryError):
             raise WfcastError(
-                f"There is no workspace at {folder}. Make one with `wfcast ingest FILE --region REGION`, "
-                "or name another with --workspace."
+                f"There is no workspace at {folder}. Make one with `wfcast fetch --region REGION` or "
+                "`wfcast ingest FILE --region REGION`, or name another with --workspace."
             ) from None
         except (ValueError, KeyError, TypeError) as error:
             raise WfcastError(
@@ -93,7 +97,7 @@ class Workspace:
                 # Another process may have written since this one looked.
                 current = Workspace.open(self.path)
                 current._require(self.region, cell_size(self.grid))
-                self.source, self.pieces = current.source, current.pieces
+                self.source, self.pieces, self.account = current.source, current.pieces, current.account
             else:
                 self.save()
             yield
@@ -105,6 +109,7 @@ class Workspace:
             {
                 "format_version": FORMAT_VERSION,
                 "source": self.source,
+                "account": self.account,
                 "grid": {
                     "crs": str(self.grid.crs),
                     "shape": self.grid.shape.yx,

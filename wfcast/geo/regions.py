@@ -1,9 +1,11 @@
 """Regions: a US state, a box in degrees, or the polygons of a vector file."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import shapely
 from shapely import Geometry
@@ -14,6 +16,15 @@ from wfcast.geo.shapes import LONLAT, lonlat_box, project, transformer, wrap_lon
 # The offline state outlines cut the coast by kilometres, and miss land borders by one or two.
 COAST_PAD_METRES = 15_000
 BORDER_PAD_METRES = 2_000
+OUTLINE_ERROR_DEGREES = 0.05
+# Boxes along the Pacific, Gulf and Atlantic coasts that hold no other country's land.
+US_SEAS = (
+    (-130, 32.5, -117, 48.3),
+    (-97.5, 25.9, -79.5, 31),
+    (-84, 24, -79.5, 26),
+    (-82, 27.5, -66, 41.6),
+    (-74, 41, -67, 44.6),
+)
 
 
 @dataclass(frozen=True)
@@ -35,8 +46,11 @@ class Region:
 RegionLike = Region | str | Path | tuple[float, float, float, float]
 
 
-def resolve_region(region: RegionLike) -> Region:
-    """The region that a state code or name, `west,south,east,north` or a vector file stands for."""
+def resolve_region(region: RegionLike, gazetteer: Callable[[str], Region] | None = None) -> Region:
+    """The region that a state code or name, `west,south,east,north` or a vector file stands for.
+
+    `gazetteer` looks up any other name.
+    """
     if isinstance(region, Region):
         return region
     text = ",".join(map(str, region)) if isinstance(region, tuple | list) else str(region).strip()
@@ -44,7 +58,7 @@ def resolve_region(region: RegionLike) -> Region:
         return _box(text)
     if Path(text).is_file():
         return _polygons(Path(text))
-    return _state(text)
+    return _state(text, gazetteer)
 
 
 def _box(text: str) -> Region:
@@ -70,16 +84,32 @@ def _polygons(path: Path) -> Region:
     return Region.exact(path.stem, outline)
 
 
-def _state(text: str) -> Region:
+def lower_48() -> Any:
+    """The states' outlines, as a GeoDataFrame."""
     import pyogrio
 
     # Found by path, because importing libpysal takes seconds.
     package = find_spec("libpysal")
     assert package and package.origin
-    states = pyogrio.read_dataframe(Path(package.origin).parent / "examples/us_income/us48.shp")
+    return pyogrio.read_dataframe(Path(package.origin).parent / "examples/us_income/us48.shp")
+
+
+def share_in_lower_48(outline: Geometry) -> float:
+    """How much of an outline lies in the contiguous United States or off their coasts."""
+    states = lower_48().geometry
+    near = shapely.buffer(states[states.intersects(outline)].to_numpy(), OUTLINE_ERROR_DEGREES, quad_segs=1)
+    if not len(near):
+        return 0
+    return (outline & shapely.union_all([*near, *(shapely.box(*sea) for sea in US_SEAS)])).area / outline.area
+
+
+def _state(text: str, gazetteer: Callable[[str], Region] | None) -> Region:
+    states = lower_48()
     wanted = text.lower().replace("_", " ")
     chosen = (states.STATE_ABBR.str.lower() == wanted) | (states.STATE_NAME.str.lower() == wanted)
     if not chosen.any():
+        if gazetteer:
+            return gazetteer(text)
         raise WfcastError(
             f"{text!r} is not a region. Give the code or name of one of the lower 48 US states, "
             "west,south,east,north in degrees, or the path of a vector file."

@@ -1,0 +1,1 @@
+"""Fetching from Google Earth Engine."""

@@ -1,0 +1,1 @@
+"""Fetching from services that need no account."""
