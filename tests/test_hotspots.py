@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import geopandas
@@ -21,6 +22,7 @@ import wfcast
 from tests.test_hotspots_statistics import dense, direct
 from wfcast.clustering import fire_field
 from wfcast.clustering.trends import PATTERNS
+from wfcast.cube.workspace import SIMULATION, Workspace
 from wfcast.days import day_number
 
 BOX = (-121, 38, -119, 40)
@@ -208,6 +210,15 @@ def test_a_remote_workspace_is_asked_for_a_stated_period(planted, monkeypatch):
     assert summary["period"] == {"start": "2019-02-01", "end": "2019-11-30"}
 
 
+def test_simulated_data_is_marked(cli, planted):
+    wfcast.ingest(planted, region=BOX)
+    replace(Workspace.open(), source=SIMULATION).save()
+    assert cli("hotspots").stdout.startswith("SIMULATED DATA")
+    with rasterio.open("wfcast-data/hotspots/hotspots.tif") as raster:
+        assert raster.tags()["simulated"] == "True"
+    assert geopandas.read_file("wfcast-data/hotspots/hotspots.gpkg").simulated.tolist()[:1] == [True]
+
+
 def test_emerging_hotspots(cli):
     new, growing, gone = (-119.4, 38.4), (-119.4, 39.6), (-120.6, 38.4)
     tables = []
@@ -348,6 +359,7 @@ def test_points_with_a_value_may_share_a_place():
         ("constant.tif --emerging year", "no dates"),
         ("empty.tif", "no cell with data"),
         ("zones.gpkg", "--value"),
+        ("hotspots.gpkg --value z --out .", "would replace"),
     ],
 )
 def test_mistakes(cli, planted, arguments, message):

@@ -13,7 +13,7 @@ from wfcast.clustering.clusters import find_clusters
 from wfcast.clustering.counts import EVENTS, UNITS
 from wfcast.clustering.field import FREQUENCIES, Field, Scope
 from wfcast.clustering.fire_field import files_field, workspace_field
-from wfcast.clustering.outputs import write_outputs
+from wfcast.clustering.outputs import refuse_overwriting, write_outputs
 from wfcast.clustering.raster_field import raster_field
 from wfcast.clustering.significance import CORRECTIONS, FDR, INFERENCES, RANDOMISATION, Inference, assess
 from wfcast.clustering.summary import summarise, summarise_emergence
@@ -96,6 +96,7 @@ def hotspots(
     sensor = sensor and check_sensor(sensor, FIRE_KINDS)
     given = list(map(Path, [files] if isinstance(files, str | Path) else files))
     folder = _folder(out, workspace, given)
+    refuse_overwriting(given, folder)
     if given:
         layout = Layout(sensor, crs, x_column, y_column, date_column, time_column, frp_column, date_order)
         field = _read(given, scope, count, value, layout, None if covers is None else resolve_region(covers))

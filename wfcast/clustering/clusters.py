@@ -1,12 +1,13 @@
 """Adjoining hot or cold units as polygons, with their statistics."""
 
 from collections import defaultdict
+from typing import Any
 
 import geopandas
 import numpy as np
 import pandas as pd
 import shapely
-from pyproj import Geod
+from odc.geo.geobox import GeoBox
 from rasterio.features import shapes
 from scipy import ndimage
 from scipy.sparse import coo_array
@@ -14,6 +15,7 @@ from scipy.sparse.csgraph import connected_components
 
 from wfcast.clustering.field import Field
 from wfcast.clustering.significance import HOT, Significance
+from wfcast.geo.grids import cell_size
 from wfcast.geo.shapes import LONLAT, transformer, wrap_longitude
 
 # Polygons adjoin across a sliver of this many metres, and points within this many usual spacings.
@@ -29,11 +31,10 @@ def find_clusters(field: Field, found: Significance) -> geopandas.GeoDataFrame:
     peak = groups.z.idxmax().to_numpy(np.intp)
     outlines = geopandas.GeoSeries(outline_labels(field, label), crs=field.grid.crs.wkt)  # type: ignore[union-attr]
     lon, lat = transformer(str(field.grid.crs), LONLAT).transform(*_positions(field, peak))
-    areas = map(Geod(ellps="WGS84").geometry_area_perimeter, outlines.to_crs(LONLAT).orient_polygons())
     columns = {
         "kind": np.where(found.z[peak] > 0, "hot", "cold"),
         "cells" if field.features is None else "features": groups.size().to_numpy(),
-        "area_km2": np.array([area for area, _ in areas]) / 1e6,
+        "area_km2": _square_km(outlines, field.grid),
         "count": groups.value.sum().to_numpy(),
         "mean": groups.value.mean().to_numpy(),
         "peak_z": found.z[peak],
@@ -78,9 +79,18 @@ def _label(field: Field, sign: np.ndarray) -> np.ndarray:
     return label
 
 
-def _positions(field: Field, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _positions(field: Field, units: np.ndarray) -> tuple[Any, Any]:
     if field.features is not None:
         x, y = shapely.get_coordinates(field.features.geometry.iloc[units].representative_point()).T
         return x, y
     rows, cols = np.divmod(np.flatnonzero(field.units >= 0)[units], field.grid.width)
     return field.grid.affine * (cols + 0.5, rows + 0.5)
+
+
+def _square_km(outlines: geopandas.GeoSeries, grid: GeoBox) -> np.ndarray:
+    """Areas on the ground, whatever the grid's own projection does to them."""
+    middle, _ = transformer(str(grid.crs), LONLAT).transform(
+        *(grid.affine * (grid.width / 2, grid.height / 2))
+    )
+    curved = outlines.segmentize(16 * cell_size(grid))
+    return curved.to_crs(f"+proj=cea +lon_0={middle} +datum=WGS84").area.to_numpy() / 1e6

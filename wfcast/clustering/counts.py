@@ -27,7 +27,7 @@ from wfcast.geo.distances import describe_distance
 from wfcast.geo.grids import cells_inside, locate, project_onto, to_grid_crs, window
 from wfcast.geo.regions import Region
 from wfcast.geo.shapes import project
-from wfcast.sources.ingest import ingest
+from wfcast.sources.ingest import Ingested, ingest
 
 log = logging.getLogger(__name__)
 
@@ -72,9 +72,13 @@ class FireCounts:
 def scratch_workspace(files: Any, **settings: Any) -> Iterator[Workspace]:
     """Files of fires, read and screened as `ingest` does with these settings, in a workspace that does not last."""
     with TemporaryDirectory() as folder:
-        for reason, count in ingest(files, workspace=folder, **settings).dropped.items():
-            log.info("Dropped %s rows: %s", f"{count:,}", reason)
+        log_dropped(ingest(files, workspace=folder, **settings))
         yield Workspace.open(folder)
+
+
+def log_dropped(ingested: Ingested) -> None:
+    for reason, count in ingested.dropped.items():
+        log.info("Dropped %s rows: %s", f"{count:,}", reason)
 
 
 def analysis_grid(outline: Geometry, crs: Any, cell_metres: float) -> GeoBox:

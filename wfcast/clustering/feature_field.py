@@ -11,6 +11,7 @@ import pyogrio
 import shapely
 from libpysal.graph import Graph
 from libpysal.weights import DistanceBand
+from odc.geo.geobox import GeoBox
 from pyproj import CRS, Proj
 from rasterio.features import rasterize
 from scipy import sparse
@@ -47,7 +48,7 @@ def feature_field(paths: list[Path], scope: Scope, column: str, layout: Layout) 
     located = (features.geometry.notna() & ~features.is_empty).to_numpy()
     inside = located.copy()
     if scope.region:
-        inside &= features.representative_point().within(scope.region.outline).to_numpy()
+        inside &= features.representative_point().within(scope.region.padded).to_numpy()
     wanted = inside & np.isfinite(values)
     if not wanted.any():
         raise WfcastError(f"No feature in the area has a number in {column!r}. Check --value and --region.")
@@ -63,16 +64,7 @@ def feature_field(paths: list[Path], scope: Scope, column: str, layout: Layout) 
     measured = lonlat.to_crs(own) if (own := _true_projection(paths[0], layout, lonlat)) else features
     centres = shapely.get_coordinates(measured.centroid) * measured.crs.axis_info[0].unit_conversion_factor
     weights, spacing = _weights(features, centres, scope.neighbourhood)
-    # Points are drawn as discs.
-    shapes = features.geometry.where(features.area > 0, features.buffer(spacing / 2))
-    left, bottom, right, top = shapes.total_bounds
-    cell = scope.cell_metres or float(f"{max(right - left, top - bottom) / PICTURE_CELLS:.1g}")
-    grid = analysis_grid(shapely.box(left, bottom, right, top), features.crs.to_string(), cell)
-    numbered = [
-        *zip(shapes.representative_point(), shapes.index, strict=True),
-        *zip(shapes, shapes.index, strict=True),
-    ]
-    units = rasterize(numbered, grid.shape.yx, fill=-1, transform=grid.affine, dtype="int32")
+    grid, units = _picture(features, spacing, scope.cell_metres)
     facts = {
         "unit": column,
         "region": scope.region.name if scope.region else paths[0].stem,
@@ -80,10 +72,28 @@ def feature_field(paths: list[Path], scope: Scope, column: str, layout: Layout) 
         "spacing_metres": spacing,
         "left_out": {reason: count for reason, count in left_out.items() if count},
     }
-    borders = (
-        shapely.GeometryCollection(list(shapely.get_parts(shapes))) if len(shapes) <= MOST_BORDERS else None
-    )
+    outlined = len(features) <= MOST_BORDERS and (features.area > 0).all()
+    borders = shapely.GeometryCollection(list(shapely.get_parts(features.geometry))) if outlined else None
     return Field(values[wanted], weights, grid, units, facts, borders, features=features)
+
+
+def _picture(
+    features: geopandas.GeoDataFrame, spacing: float, cell_metres: float | None
+) -> tuple[GeoBox, np.ndarray]:
+    """A grid, and the feature that each cell shows. Points are discs large enough to see."""
+    side = max(np.ptp(features.total_bounds.reshape(2, 2), axis=0))
+    shapes = features.geometry.where(
+        features.area > 0, features.centroid.buffer(max(spacing / 2, side / 200))
+    )
+    cell = cell_metres or float(f"{side / PICTURE_CELLS:.1g}")
+    grid = analysis_grid(shapely.box(*shapes.total_bounds), features.crs.to_string(), cell)
+    # A polygon that holds no cell's centre still gets the cell that it lies in, unless another one fills that.
+    numbered = [
+        (shape, number)
+        for drawn in (shapes.representative_point(), shapes)
+        for number, shape in drawn.items()
+    ]
+    return grid, rasterize(numbered, grid.shape.yx, fill=-1, transform=grid.affine, dtype="int32")
 
 
 def _true_projection(path: Path, layout: Layout, lonlat: geopandas.GeoDataFrame) -> CRS | None:

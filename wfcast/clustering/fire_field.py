@@ -9,10 +9,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import shapely
 
-from wfcast.clustering.counts import UNOUTLINED, FireRecords, scratch_workspace
+from wfcast.clustering.counts import UNOUTLINED, FireRecords, log_dropped, scratch_workspace
 from wfcast.clustering.field import WHOLE_PERIOD, Field, Scope, check_series, number_cells, periods_of
 from wfcast.clustering.weights import GridWeights
-from wfcast.cube.sensors import REPORTED, SENSORS
+from wfcast.cube.sensors import MODIS, REPORTED, VIIRS
 from wfcast.cube.workspace import Workspace
 from wfcast.days import describe, period, runs
 from wfcast.errors import WfcastError
@@ -21,7 +21,7 @@ from wfcast.sources.file_coverage import Claim, file_spans
 from wfcast.sources.fire_files import DATE, Layout, read_any, to_records
 from wfcast.sources.ingest import store_fires
 from wfcast.sources.satellites import identify
-from wfcast.sources.supply import default_period, ensure
+from wfcast.sources.supply import FIRST_VIIRS_DAY, default_period, ensure
 from wfcast.sources.tables import Table
 
 log = logging.getLogger(__name__)
@@ -36,9 +36,9 @@ def workspace_field(
     if recent := default_period(workspace):
         last = recent[-1] if scope.last is None else scope.last
         first = scope.first if scope.first is not None else min(recent[0], last + 1 - len(recent))
-        scope, sensor = replace(scope, first=first, last=last), sensor or SENSORS[0]
-        if sensor != REPORTED:
-            ensure(workspace, period(first, last), sensors=[sensor], offline=offline)
+        scope = replace(scope, first=first, last=last)
+        sensor = sensor or (VIIRS if first >= FIRST_VIIRS_DAY else MODIS)
+        ensure(workspace, period(first, last), sensors=[sensor], offline=offline)
     return _counted(workspace, scope, unit, sensor)
 
 
@@ -80,7 +80,7 @@ def _undated_field(
     extent = Region.exact(UNOUTLINED, shapely.union_all([of_file[0].area for of_file in spans]))
     with TemporaryDirectory() as folder:
         workspace = Workspace.plan(folder, scope.region, None, extent)
-        store_fires(workspace, files, spans)
+        log_dropped(store_fires(workspace, files, spans))
         field = _counted(workspace, replace(scope, region=None), unit, REPORTED)
     return replace(field, days=None, facts=field.facts | {"days_counted": None})
 
@@ -108,7 +108,7 @@ def _counted(workspace: Workspace, scope: Scope, unit: str, sensor: str | None) 
         "left_out": counted.left_out,
     }
     units = number_cells(counted.mask)
-    series = {}
+    series: dict[str, np.ndarray] = {}
     if scope.step:
         series, facts["emerging"] = _by_period(records, unit, units, scope.step)
     weights = GridWeights(counted.mask, (cell, cell), neighbourhood)

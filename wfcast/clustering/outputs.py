@@ -12,6 +12,7 @@ from wfcast.clustering.field import Field
 from wfcast.clustering.legends import PATTERN, legend_for
 from wfcast.clustering.significance import HOT, Significance, normal_p
 from wfcast.clustering.trends import PATTERNS, Emergence
+from wfcast.errors import WfcastError
 from wfcast.files import write_json
 from wfcast.geo.grids import locate, to_grid_crs
 from wfcast.products.cog import Band, write_cog
@@ -29,9 +30,17 @@ EMERGING_BANDS = (
     Band("trend_p", "smallest"),
     Band("hot_periods"),
 )
+EMERGING_RASTERS = ("emerging", "emerging_z", "emerging_class")
 CLOSE_UPS = 2
 # What a feature gains. A GeoPackage also keeps `fid` and `geom` for itself, and ignores case.
 ADDED_COLUMNS = ("count", "z", "p", "class")
+
+
+def refuse_overwriting(given: list[Path], folder: Path) -> None:
+    names = (RASTER, SUMMARY, "hotspots.gpkg", "hotspots.json", *(f"{name}.tif" for name in EMERGING_RASTERS))
+    written = {(folder / name).resolve() for name in names}
+    if clash := next((path for path in given if path.resolve() in written), None):
+        raise WfcastError(f"The result would replace {clash}. Choose another folder with --out.")
 
 
 def write_outputs(
@@ -98,7 +107,8 @@ def _write_emerging(
 ) -> list[Path]:
     tags = tags | {"step": facts["step"], "reference": facts["reference"]}
     columns = (found.pattern, found.trend_z, normal_p(found.trend_z), (found.classes >= HOT).sum(axis=0))
-    cog = write_cog(folder / "emerging.tif", field.grid, EMERGING_BANDS, field.paint(*columns), tags)
+    patterns, z, classes = (folder / f"{name}.tif" for name in EMERGING_RASTERS)
+    cog = write_cog(patterns, field.grid, EMERGING_BANDS, field.paint(*columns), tags)
     caption = replace(
         caption,
         title=f"Emerging h{caption.title[1:]}",
@@ -110,8 +120,8 @@ def _write_emerging(
         cog,
         write_map(cog, PATTERN, caption, field.outline),
         write_qgis_style(cog, PATTERN),
-        write_cog(folder / "emerging_z.tif", field.grid, bands, field.paint(*found.z), tags),
-        write_cog(folder / "emerging_class.tif", field.grid, bands, field.paint(*found.classes), tags),
+        write_cog(z, field.grid, bands, field.paint(*found.z), tags),
+        write_cog(classes, field.grid, bands, field.paint(*found.classes), tags),
     ]
 
 

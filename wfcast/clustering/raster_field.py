@@ -43,7 +43,7 @@ def raster_field(path: Path, scope: Scope, variable: str | None, crs: str | None
     blocks = _Blocks(raster, scope)
     steps, days = _steps(raster, scope)
     facts: dict[str, Any] = {
-        "unit": variable or "values",
+        "unit": variable or path.stem,
         "region": scope.region.name if scope.region else path.stem,
         "cell_metres": blocks.cell_metres,
     }
@@ -139,7 +139,8 @@ def _on_raster(lonlat: Geometry, grid: GeoBox) -> Geometry:
 
 
 def _lonlat(grid: GeoBox, cols: Any, rows: Any) -> tuple[np.ndarray, np.ndarray]:
-    return transformer(str(grid.crs), LONLAT).transform(*(grid.affine * np.broadcast_arrays(cols, rows)))
+    cols, rows = np.broadcast_arrays(cols, rows)
+    return transformer(str(grid.crs), LONLAT).transform(*(grid.affine * (cols, rows)))
 
 
 def _graticule(grid: GeoBox) -> tuple[np.ndarray, float] | None:

@@ -77,6 +77,7 @@ def summarise_emergence(field: Field, found: Emergence, step: str, reference: st
     note = (
         f"{len(names)} {step}s from {names[0]} to {names[-1]}, each compared with the mean of {mean} {step}."
     )
+    note += " A trend is one of z, so it is relative to the rest of the map."
     if "satellites" in facts and field.facts["sensor"] != REPORTED:
         note += f" Satellites: {', '.join(facts['satellites'])}."
     if skipped := facts["periods_left_out"]:
