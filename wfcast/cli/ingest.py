@@ -23,18 +23,21 @@ UNKNOWN = {"partial": "Cut short, so unknown", "gap": "Implausibly quiet, so unk
     help="For files that do not say.",
 )
 @options.fire_layout
-@click.option("--layer", help="Read rasters, as this layer: elevation, ndvi, or a name of your own.")
-@click.option("--variable", help="The raster's variable or band, if it has several.")
-@click.option("--unit", help="The raster's unit, if the file lacks it or has it wrong: ft, degC, mph.")
+@click.option(
+    "--layer", help="Read rasters or station readings, as this layer: elevation, ndvi, or a name of your own."
+)
+@click.option("--variable", help="The raster's variable or band, or the readings' column.")
+@click.option("--unit", help="The values' unit, if the file lacks it or has it wrong: ft, degC, mph.")
+@click.option("--stations", type=options.PATH, help="A table of where the readings' weather stations stand.")
 def command(files: tuple[Path, ...], **settings: Any) -> None:
-    """Add files of fires, or raster layers, to the workspace."""
+    """Add files of fires, raster layers or station weather to the workspace."""
     result = wfcast.ingest(files, **settings)
     if result.layer:
         click.echo(f"Added {result.added:,} new time step(s) of {result.layer}.")
     else:
         click.echo(f"Added {result.added:,} {' and '.join(result.sensors)} records.")
     for reason, count in result.dropped.items():
-        click.echo(f"Dropped {count:,} {'cells' if result.layer else 'rows'}: {reason}")
+        click.echo(f"Dropped {count:,} {result.counted}: {reason}")
     for status, days in result.unknown.items():
         if days:
             click.echo(f"{UNKNOWN[status]}: {describe_runs(days)}")

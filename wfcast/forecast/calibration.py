@@ -10,6 +10,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from wfcast.cube.sensors import VIIRS
 from wfcast.forecast import scores
 from wfcast.forecast.map_sample import Outcomes
+from wfcast.forecast.tallies import Cells, Tallies
 from wfcast.models.forecaster import Forecaster, calibrate
 
 # Pulls the calibrator towards no change, as strongly as about this many fire cells would.
@@ -42,6 +43,12 @@ def probabilities(forecaster: Forecaster, sensor: str, lead: int, outcomes: Outc
     logits, extra = torch.from_numpy(outcomes.logit), torch.from_numpy(outcomes.extra_satellites)
     near_fire = calibrate(logits, extra, forecaster.calibration[at].cpu()).sigmoid().numpy()
     return np.where(outcomes.in_reach, near_fire, np.float32(forecaster.background[at].item()))
+
+
+def tallies_of(forecasts: dict[str, np.ndarray], cells: Outcomes) -> Tallies:
+    """These forecasts of the cells, beside the rules of thumb."""
+    rules = {"persistence": cells.persistence, "blur": cells.blur}
+    return Tallies.of(Cells(forecasts | rules, cells.fire, cells.persistence == 0, cells.weight, cells.block))
 
 
 def summarise(forecaster: Forecaster, sensor: str, outcomes: list[Outcomes]) -> list[dict[str, Any]]:

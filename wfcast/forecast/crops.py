@@ -13,10 +13,13 @@ from wfcast.features.fire import HISTORY_DAYS, RECENT_DAYS, Hidden
 from wfcast.features.recipe import Recipe, build_inputs
 from wfcast.forecast.splits import Dataset
 from wfcast.geo.grids import cell_size
+from wfcast.models.windows import WINDOW
 
 CROP = 48
 # Cells this near a crop's edge cannot see the fire beyond it, so they teach nothing.
 BLIND_EDGE = 4
+# How far a crop's centre may lie from its fire, along each axis.
+SHIFT = 10
 CLOSE_BY = 4
 MOST_TRIES = 1000
 
@@ -56,8 +59,10 @@ def _lasting_fire_cells(dataset: Dataset) -> int:
 
 
 class CropSampler:
-    def __init__(self, datasets: list[Dataset], recipe: Recipe, leads: int) -> None:
+    def __init__(self, datasets: list[Dataset], recipe: Recipe, leads: int, windowed: bool = False) -> None:
         self.datasets, self.recipe, self.leads = datasets, recipe, leads
+        # A windowed network is as blind at its edges when it predicts, and meets fire anywhere in its window.
+        self.side, self.edge, self.shift = (WINDOW, 0, WINDOW // 2) if windowed else (CROP, BLIND_EDGE, SHIFT)
         # The square root keeps a small data set's fire regime from being drowned by a large one's.
         sizes = np.sqrt([1 + _lasting_fire_cells(dataset) for dataset in datasets])
         self.shares = sizes / sizes.sum()
@@ -78,10 +83,11 @@ class CropSampler:
             # A crop around a fire that is hidden from the model would betray that fire.
             if issue not in dataset.days or age in hidden.ages:
                 continue
-            x, y = np.array([fires.x[anchor], fires.y[anchor]]) + rng.uniform(-10, 10, 2) * cell_size(grid)
-            window = turned_window(x, y, rng.uniform(0, 360), rng.random() < 0.5, grid)
+            shift = rng.uniform(-self.shift, self.shift, 2) * cell_size(grid)
+            x, y = np.array([fires.x[anchor], fires.y[anchor]]) + shift
+            window = turned_window(x, y, rng.uniform(0, 360), rng.random() < 0.5, grid, self.side)
             labels = dataset.labels(issue, self.leads, window, hidden)
-            inner = np.s_[:, BLIND_EDGE:-BLIND_EDGE, BLIND_EDGE:-BLIND_EDGE]
+            inner = np.s_[:, self.edge : self.side - self.edge, self.edge : self.side - self.edge]
             if np.isfinite(labels[inner]).any():
                 usable = np.full_like(labels, np.nan)
                 usable[inner] = labels[inner]

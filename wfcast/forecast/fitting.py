@@ -19,7 +19,7 @@ from torch import Tensor, nn
 
 from wfcast.errors import WfcastError
 from wfcast.files import atomic
-from wfcast.models.devices import has_fast_bfloat16, shrinking, to_device
+from wfcast.models.devices import seeded, shrinking, to_device, training_precision
 from wfcast.progress import progress_bar
 
 log = logging.getLogger(__name__)
@@ -42,6 +42,11 @@ class Schedule:
     batch_size: int = 16
     learning_rate: float = 4e-3
     weight_decay: float = 0.1
+    # Whether `minutes` counts this process's CPU time, which other work on the machine does not use up.
+    cpu_time: bool = False
+
+    def now(self) -> float:
+        return time.process_time() if self.cpu_time else time.monotonic()
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,8 @@ class History:
     seconds: float = 0.0
     epochs: list[dict[str, Any]] = field(default_factory=list)
     best_epoch: int = 0
+    # The score of the weights that training began from, if they too may be kept, as epoch 0.
+    start_ap: float | None = None
 
 
 class Fitting(Generic[Network]):
@@ -81,7 +88,11 @@ class Fitting(Generic[Network]):
             betas=(0.9, 0.98),
             fused=True,
         )
+        self.precision = training_precision(self.device)
+        # In float16, small gradients would round to zero unless the loss is scaled up.
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.precision == torch.float16)
         self.history = History()
+        self._weights, self._to_average = parameters, (_floats(self.averaged), _floats(self.live))
         self._at_once = schedule.batch_size
 
     def run(self, score: Callable[[Network], float] | None) -> History:
@@ -90,16 +101,16 @@ class Fitting(Generic[Network]):
         with ThreadPoolExecutor(1) as sampler:
             upcoming: Future[tuple[np.ndarray, ...]] = sampler.submit(self._draw, history.steps)
             while self._progress() < 1:
-                started = time.monotonic() - history.seconds
+                started = self.schedule.now() - history.seconds
                 losses: list[float] = []
                 with progress_bar(f"Epoch {len(history.epochs) + 1}") as show:
                     while len(losses) < per_epoch and (not losses or self._progress() < 1):
                         batch, upcoming = upcoming.result(), sampler.submit(self._draw, history.steps + 1)
                         losses.append(self._step(batch))
-                        history.seconds = time.monotonic() - started
+                        history.seconds = self.schedule.now() - started
                         show(len(losses) / per_epoch)
                 self._close_epoch(float(np.mean(losses)), score(self.averaged) if score else None)
-                history.seconds = time.monotonic() - started
+                history.seconds = self.schedule.now() - started
                 self._save()
         return history
 
@@ -116,16 +127,14 @@ class Fitting(Generic[Network]):
         for group in self.optimiser.param_groups:
             share = min(0.1 + progress / WARM_UP, 1, 1.5 * (1 - progress) + 0.02)
             group["lr"] = self.schedule.learning_rate * share
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(hash((self.schedule.seed, self.history.steps)))  # for dropout
+        with seeded(hash((self.schedule.seed, self.history.steps)), self.device):  # for dropout
             loss, self._at_once = shrinking(lambda at_once: self._gradients(batch, at_once), self._at_once)
-        nn.utils.clip_grad_norm_(self.live.parameters(), 1.0, foreach=self.device.type != "mps")
-        self.optimiser.step()
+        self.scaler.unscale_(self.optimiser)
+        nn.utils.clip_grad_norm_(self._weights, 1.0, foreach=self.device.type != "mps")
+        self.scaler.step(self.optimiser)
+        self.scaler.update()
         self.history.steps += 1
-
-        rate = 1 / max(AVERAGED_SHARE * self.history.steps, 1)
-        for average, live in zip(_floats(self.averaged), _floats(self.live), strict=True):
-            average.lerp_(live, rate)
+        torch._foreach_lerp_(*self._to_average, 1 / max(AVERAGED_SHARE * self.history.steps, 1))
         return loss
 
     def _gradients(self, batch: tuple[np.ndarray, ...], at_once: int) -> float:
@@ -134,9 +143,9 @@ class Fitting(Generic[Network]):
         total, size = 0.0, len(batch[0])
         for start in range(0, size, at_once):
             part = [to_device(array[start : start + at_once], self.device) for array in batch]
-            with torch.autocast(self.device.type, torch.bfloat16, enabled=has_fast_bfloat16(self.device)):
+            with torch.autocast(self.device.type, self.precision, enabled=self.precision != torch.float32):
                 loss = self.lesson.loss(self.live, *part) * (len(part[0]) / size)
-            loss.backward()
+            self.scaler.scale(loss).backward()
             total += loss.item()
         return total
 
@@ -144,9 +153,9 @@ class Fitting(Generic[Network]):
         history = self.history
         if not math.isfinite(loss):
             raise WfcastError("Training diverged: the loss is no longer a number. Check the inputs' values.")
-        earlier = [epoch["validation_ap"] for epoch in history.epochs]
+        earlier = [history.start_ap, *(epoch["validation_ap"] for epoch in history.epochs)]
         history.epochs.append({"loss": round(loss, 5), "validation_ap": score})
-        if score is None or score > max(earlier, default=-1):
+        if score is None or score > max((ap for ap in earlier if ap is not None), default=-1):
             history.best_epoch = len(history.epochs)
             self.best.load_state_dict(self.averaged.state_dict())
         judged = "" if score is None else f", validation AP {score:.4f}"

@@ -9,18 +9,21 @@ from dataclasses import dataclass, fields
 import numpy as np
 import shapely
 import torch
+from odc.geo.geobox import GeoBox
 from scipy.ndimage import maximum_filter
 from scipy.special import expit
 
-from wfcast.features.fire import FIRE_CHANNELS, NOTHING, RECENT_DAYS, Hidden
+from wfcast.features.fire import NOTHING, RECENT_DAYS, Hidden, days_before
 from wfcast.features.recipe import Recipe, build_inputs
 from wfcast.forecast.baselines import baselines
 from wfcast.forecast.splits import Dataset
 from wfcast.geo.grids import apply, cell_size, window
+from wfcast.models.devices import shrinking, to_device
 from wfcast.models.forecaster import EXTRA_SATELLITES, RECENT_FIRE, Forecaster, within_reach
 
 TILE = 32
 BATCH = 16
+BLOCK_CELLS, BLOCK_DAYS = 64, 3
 # The most (day, tile) pairs that are weighed at once; longer records are thinned to random days.
 MOST_CANDIDATES = 40_000_000
 # Shares of the sample drawn by fire in the tile, by fire in or beside it within the week, and evenly.
@@ -35,6 +38,10 @@ class Tile:
     weight: float
     hidden: Hidden = NOTHING
 
+    @property
+    def block(self) -> int:
+        return hash((self.issue // BLOCK_DAYS, self.row // BLOCK_CELLS, self.col // BLOCK_CELLS))
+
 
 @dataclass(frozen=True)
 class Outcomes:
@@ -47,10 +54,18 @@ class Outcomes:
     blur: np.ndarray
     fire: np.ndarray
     weight: np.ndarray
+    # Cells that share a number rise and fall together, so a bootstrap draws them together.
+    block: np.ndarray
 
     @property
     def raw_probability(self) -> np.ndarray:
         return expit(self.logit) * self.in_reach
+
+    @classmethod
+    def where_known(cls, **planes: np.ndarray) -> "Outcomes":
+        """From planes that broadcast to those of `fire`, which is NaN where unknown."""
+        known = np.isfinite(planes["fire"])
+        return cls(**{name: np.broadcast_to(plane, known.shape)[known] for name, plane in planes.items()})
 
     @classmethod
     def join(cls, parts: list["Outcomes"]) -> "Outcomes":
@@ -93,6 +108,22 @@ def draw_tiles(dataset: Dataset, count: int, leads: int, rng: np.random.Generato
 
 
 @torch.inference_mode()
+def run_network(forecaster: Forecaster, planes: np.ndarray) -> np.ndarray:
+    """Raw logits for a batch, in as few parts as the device's memory allows."""
+
+    def run(at_once: int) -> np.ndarray:
+        parts = np.split(planes, range(at_once, len(planes), at_once))
+        inputs = (to_device(part, forecaster.background.device).float() for part in parts)
+        return np.concatenate([forecaster.logits(part).cpu().numpy() for part in inputs])
+
+    return shrinking(run, len(planes))[0]
+
+
+def _last_fire(dataset: Dataset, tile: Tile, grid: GeoBox) -> np.ndarray:
+    yesterday = dataset.evidence.fires.detections.during(days_before(tile.issue, 1))
+    return tile.hidden.shown(yesterday, grid).presence(grid)
+
+
 def run_tiles(forecaster: Forecaster, recipe: Recipe, dataset: Dataset, tiles: list[Tile]) -> list[Outcomes]:
     """The network's raw logits beside the baselines and what happened, by lead."""
     grid, halo = dataset.workspace.grid, forecaster.halo
@@ -106,23 +137,23 @@ def run_tiles(forecaster: Forecaster, recipe: Recipe, dataset: Dataset, tiles: l
         planes = np.stack(
             [build_inputs(recipe, dataset.evidence, t.issue, cells.pad(halo), t.hidden) for t, cells in batch]
         )
-        inputs = torch.from_numpy(planes).to(forecaster.background.device, memory_format=torch.channels_last)
-        logits = forecaster.network(inputs)[core].cpu().numpy()
-        in_reach = within_reach(inputs[:, RECENT_FIRE] > 0, forecaster.reach)[core].cpu().numpy()
-        rules = baselines(planes[:, FIRE_CHANNELS.index("fire_1")], cell_size(grid))
-        weight = np.broadcast_to(
-            np.array([tile.weight for tile, _ in batch], np.float32)[:, None, None], in_reach.shape
+        in_reach = within_reach(torch.from_numpy(planes[:, RECENT_FIRE] > 0), forecaster.reach)[core].numpy()
+        logits = np.zeros_like(labels)
+        if (needed := (in_reach & np.isfinite(labels).any(axis=1)).any(axis=(1, 2))).any():
+            logits[needed] = run_network(forecaster, planes[needed])[core]
+        rules = baselines(
+            np.array([_last_fire(dataset, t, cells.pad(halo)) for t, cells in batch]), cell_size(grid)
         )
         for lead, parts in enumerate(by_lead):
-            columns = (
-                logits[:, lead],
-                planes[:, EXTRA_SATELLITES][core],
-                in_reach,
-                rules["persistence"][core],
-                rules["blur"][core],
-                labels[:, lead],
-                weight,
+            parts.append(
+                Outcomes.where_known(
+                    logit=logits[:, lead],
+                    extra_satellites=planes[:, EXTRA_SATELLITES][core],
+                    in_reach=in_reach,
+                    **{name: rule[core] for name, rule in rules.items()},
+                    fire=labels[:, lead],
+                    weight=np.array([tile.weight for tile, _ in batch], np.float32)[:, None, None],
+                    block=np.array([tile.block for tile, _ in batch])[:, None, None],
+                )
             )
-            known = np.isfinite(labels[:, lead])
-            parts.append(Outcomes(*(column[known] for column in columns)))
     return [Outcomes.join(parts) for parts in by_lead]

@@ -27,14 +27,18 @@ def describe_data(datasets: list[Dataset]) -> list[dict[str, Any]]:
     return described
 
 
-def days_seen(card: SpreadCard, outline: shapely.Geometry) -> set[int]:
-    """Days whose fires in this longitude/latitude outline taught or tuned the model, through any sensor."""
+def records_seen(card: SpreadCard) -> list[dict[str, Any]]:
     records = [
         record for key in ("inherited", "data", "calibrated_on") for record in card.training.get(key, [])
     ]
+    return [record for at, record in enumerate(records) if record not in records[:at]]
+
+
+def days_seen(card: SpreadCard, outline: shapely.Geometry) -> set[int]:
+    """Days whose fires in this longitude/latitude outline taught or tuned the model, through any sensor."""
     return {
         day
-        for record in records
+        for record in records_seen(card)
         if lonlat_box(*map(float, record["bounds"].split(","))).intersects(outline)
         for run in record["days"].split()
         for day in range(day_number(run[:10]), day_number(run[-10:]) + 1)

@@ -1,5 +1,6 @@
 """What a model learns from and what it is judged on: split by time and by fire, never by pixel."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -78,35 +79,49 @@ def open_datasets(workspace: Workspace, sensor: str | None = None) -> list[Datas
 
 
 def split_by_time(
-    datasets: list[Dataset], train: range | None, validate: range | None
+    datasets: list[Dataset], train: range | None, validate: range | None, share: float = VALIDATION_SHARE
 ) -> tuple[list[Dataset], list[Dataset]]:
-    """Training and validation sets. Without a validation period, the last fifth of the fire is held out."""
+    """Training and validation sets. Without a validation period, the last `share` of the fire is held out."""
     if train and validate and max(train.start, validate.start) < min(train.stop, validate.stop):
         raise WfcastError(
             "--train and --val overlap. A model must be judged on days that it did not learn from."
         )
     training, validation = [], []
     for dataset in datasets:
-        # Sensors, and workspaces that overlap, see the same fires. So they share one split.
-        held_out = validate or _last_share([other for other in datasets if dataset.overlaps(other)], train)
+        held_out = validate or _last_share(dataset, datasets, train, share)
         learned = {day for day in dataset.days if day not in held_out and (train is None or day in train)}
         training.append(replace(dataset, days=frozenset(learned)))
         validation.append(
             replace(
                 dataset,
                 days=frozenset(day for day in dataset.days if day in held_out),
-                quarantines=_quarantines(dataset, held_out, learned),
+                quarantines=dataset.quarantines + _quarantines(dataset, held_out, learned),
             )
         )
-    return [part for part in training if len(part.fires)], [part for part in validation if len(part.fires)]
+    return with_fire(training), with_fire(validation)
 
 
-def _last_share(datasets: list[Dataset], train: range | None) -> range:
+def halve(datasets: list[Dataset]) -> tuple[list[Dataset], list[Dataset]]:
+    """The days with the earlier half of the fire, and those with the later."""
+    later = [(dataset, _last_share(dataset, datasets, None, 0.5)) for dataset in datasets]
+    return (
+        with_fire(replace(dataset, days=dataset.days.difference(days)) for dataset, days in later),
+        with_fire(replace(dataset, days=dataset.days.intersection(days)) for dataset, days in later),
+    )
+
+
+def with_fire(datasets: Iterable[Dataset]) -> list[Dataset]:
+    return [dataset for dataset in datasets if len(dataset.fires)]
+
+
+def _last_share(one: Dataset, among: list[Dataset], train: range | None, share: float) -> range:
+    # Sensors, and workspaces that overlap, see the same fires. So they share one split.
+    datasets = [other for other in among if one.overlaps(other)]
     days = np.concatenate([dataset.fires.day for dataset in datasets])
     days = days if train is None else days[(days >= train.start) & (days < train.stop)]
     if not len(days):
         return range(0)
-    first = int(np.quantile(days, 1 - VALIDATION_SHARE, method="higher"))
+    first = int(np.quantile(days, 1 - share, method="higher"))
     return range(first, train.stop if train else max(max(dataset.days) for dataset in datasets) + 1)
 
 

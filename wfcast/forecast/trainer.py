@@ -1,5 +1,7 @@
 """The stages that make a next-day model from data sets: fit, calibrate, judge."""
 
+import logging
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from wfcast.cube.sensors import SATELLITES, UNNAMED
 from wfcast.features.fire import Hidden
 from wfcast.forecast import scores
+from wfcast.forecast.boosting import boost
 from wfcast.forecast.calibration import fit_calibration, summarise
 from wfcast.forecast.card import SpreadCard
 from wfcast.forecast.crops import CropSampler
@@ -19,8 +22,12 @@ from wfcast.forecast.fitting import Fitting, Lesson, Schedule
 from wfcast.forecast.map_sample import Outcomes, Tile, draw_tiles, run_tiles
 from wfcast.forecast.seen import describe_data
 from wfcast.forecast.splits import Dataset
-from wfcast.models.devices import place
+from wfcast.models.devices import place, seeded
 from wfcast.models.forecaster import Forecaster
+from wfcast.models.shallow import BoostedTrees
+from wfcast.models.windows import Windowed
+
+log = logging.getLogger(__name__)
 
 # Tiles drawn from all the data sets together, to choose an epoch and to calibrate or judge.
 SELECTION_TILES, JUDGING_TILES = 300, 1500
@@ -40,8 +47,7 @@ class Trainer:
 
     @classmethod
     def start(cls, card: SpreadCard, device: torch.device, seed: int = 0) -> "Trainer":
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
+        with seeded(seed, device):
             forecaster = card.build()
         return cls(card, place(forecaster, device).eval(), seed)
 
@@ -54,7 +60,7 @@ class Trainer:
         resume: bool = False,
     ) -> None:
         """Keep the epoch with the best validation AP at lead 1; without validation data, the last."""
-        sample = self._draw(validation, SELECTION_TILES)
+        sample = self.draw(validation, SELECTION_TILES)
 
         def validation_ap(candidate: Forecaster) -> float:
             next_day = [
@@ -63,22 +69,39 @@ class Trainer:
             tallies = [scores.tally(cells.raw_probability, cells.fire, cells.weight) for cells in next_day]
             return round(float(np.nan_to_num(scores.average_precision(np.array(tallies))).mean()), 5)
 
-        sampler = CropSampler(training, self.card.recipe, self.card.leads)
-        identity = {
-            "data": describe_data(training),
-            "inputs": self.card.channels,
-            "leads": self.card.leads,
-            "architecture": self.card.architecture,
-        }
-        fitting = Fitting(self.forecaster, Lesson(sampler.batch, spread_loss, identity), schedule, checkpoint)
-        if resume:
-            fitting.resume()
-        history = fitting.run(validation_ap if sample else None)
-        self.card.training |= {
-            "data": describe_data(training),
-            "schedule": asdict(schedule),
-            **asdict(history),
-        }
+        windowed = isinstance(self.forecaster.network, Windowed)
+        sampler = CropSampler(training, self.card.recipe, self.card.leads, windowed)
+        self.card.training["data"] = describe_data(training)
+        lesson = Lesson(sampler.batch, spread_loss, {"data": self.card.training["data"]})
+        self.learn(lesson, validation_ap if sample else None, schedule, checkpoint, resume)
+
+    def learn(
+        self,
+        lesson: Lesson,
+        score: Callable[[Forecaster], float] | None,
+        schedule: Schedule,
+        checkpoint: Path,
+        resume: bool,
+    ) -> None:
+        """A model that began as another stays that one unless an epoch scores better."""
+        card, parent = self.card, self.card.training.get("started_from")
+        if isinstance(self.forecaster.network, BoostedTrees):
+            history = boost(self.forecaster, lesson, schedule)
+        else:
+            identity = lesson.identity | {
+                "inputs": [card.channels, card.layers],
+                "leads": card.leads,
+                "architecture": [card.architecture, card.settings],
+                "starting weights": parent,
+            }
+            fitting = Fitting(self.forecaster, replace(lesson, identity=identity), schedule, checkpoint)
+            if resume:
+                fitting.resume()
+            elif parent and score:
+                fitting.history.start_ap = score(self.forecaster)
+                log.info("Before training: validation AP %.4f", fitting.history.start_ap)
+            history = fitting.run(score)
+        card.training |= {"schedule": asdict(schedule), **asdict(history)}
 
     def calibrate(self, datasets: list[Dataset], tiles: int = JUDGING_TILES) -> Scores:
         """Fit each sensor to whole maps, as all of a data set's satellites saw them and as one alone did.
@@ -86,7 +109,7 @@ class Trainer:
         Return the scores on the same maps.
         """
         rng = np.random.default_rng([self.seed, 1])
-        sample = self._draw(datasets, tiles)
+        sample = self.draw(datasets, tiles)
         by_one = [(dataset, _seen_by_one(dataset, drawn[::2], rng)) for dataset, drawn in sample]
         outcomes = [(dataset, self._run(dataset, drawn)) for dataset, drawn in sample + by_one if drawn]
         self.card.sensors = sorted({dataset.sensor for dataset in datasets})
@@ -105,10 +128,10 @@ class Trainer:
         """Scores beside their baselines, by data set and lead."""
         return {
             dataset.name: summarise(self.forecaster, dataset.sensor, self._run(dataset, drawn))
-            for dataset, drawn in self._draw(datasets, tiles)
+            for dataset, drawn in self.draw(datasets, tiles)
         }
 
-    def _draw(self, datasets: list[Dataset], count: int) -> list[tuple[Dataset, list[Tile]]]:
+    def draw(self, datasets: list[Dataset], count: int) -> list[tuple[Dataset, list[Tile]]]:
         rng = np.random.default_rng(0)  # the same tiles whatever the seed, so that models compare in pairs
         drawn = [
             draw_tiles(dataset, count // len(datasets) + 20, self.card.leads, rng) for dataset in datasets
@@ -123,9 +146,16 @@ def spread_loss(forecaster: Forecaster, inputs: Tensor, labels: Tensor) -> Tenso
     """Plain cross-entropy over the known cells. Weighting fire up would bend the probabilities."""
     weight = labels.isfinite().float()
     weight[:, 1:] *= LATER_LEAD_WEIGHT
-    return (
-        binary_cross_entropy_with_logits(forecaster.network(inputs).float(), labels.nan_to_num(), weight) * 10
-    )
+    return 10 * summed_cross_entropy(forecaster, inputs, labels, weight)
+
+
+def summed_cross_entropy(forecaster: Forecaster, inputs: Tensor, labels: Tensor, weight: Tensor) -> Tensor:
+    """The weighted mean over all cells, added up over the prediction and any side outputs."""
+    fire = labels.nan_to_num()
+    losses = [
+        binary_cross_entropy_with_logits(logits, fire, weight) for logits in forecaster.supervised(inputs)
+    ]
+    return torch.stack(losses).sum()
 
 
 def _seen_by_one(dataset: Dataset, tiles: list[Tile], rng: np.random.Generator) -> list[Tile]:

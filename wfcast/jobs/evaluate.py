@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from wfcast.cube.workspace import Workspace
+from wfcast.cube.workspace import Workspace, workspace_path
 from wfcast.days import DateLike, day_number, parse_period, period
 from wfcast.errors import WfcastError
 from wfcast.files import PathLike
@@ -12,6 +12,7 @@ from wfcast.forecast.inference import Model
 from wfcast.forecast.planning import make_plan
 from wfcast.jobs.request import OUTLOOK, open_bundles, optional_path, refuse_unused
 from wfcast.models.bundle import BUILTIN
+from wfcast.sources.spread_benchmarks import BenchmarkFolder
 
 
 def evaluate(
@@ -27,7 +28,7 @@ def evaluate(
     indices: PathLike | None = None,
     global_data: PathLike | None = None,
     device: str = "auto",
-    precision: str = "float32",
+    precision: str | None = None,
     scheduler: str | None = None,
     offline: bool = False,
     out: PathLike | None = None,
@@ -35,8 +36,9 @@ def evaluate(
     """Score the forecasts for `start` to `end`, or for a `test` period such as "2020:2022".
 
     Without either, every day is scored that the model has not seen. The result is what evaluation.json holds.
+    With a benchmark folder as `data`, `test` names its years or its split.
     """
-    bundles, days = open_bundles(model), _days(start, end, test)
+    bundles = open_bundles(model)
     if bundles[0].kind == OUTLOOK:
         from wfcast.outlook.evaluation import evaluate_outlook
 
@@ -47,15 +49,30 @@ def evaluate(
             workspace=workspace,
             indices=optional_path(indices),
             global_data=optional_path(global_data),
-            days=days,
+            days=_days(start, end, test),
             lead=lead,
             device=device,
             out=optional_path(out),
         )
-    refuse_unused(
-        "a next-day model, which reads the workspace", data=data, indices=indices, global_data=global_data
-    )
-    models = [Model(bundle, device, precision) for bundle in bundles]
+    refuse_unused("a next-day model", indices=indices, global_data=global_data)
+    models = [Model(bundle, device, precision or "float32") for bundle in bundles]
+    if path := optional_path(data):
+        from wfcast.forecast.benchmark_evaluation import score_benchmark
+
+        refuse_unused(
+            "a benchmark",
+            start=start,
+            end=end,
+            sensor=sensor,
+            scheduler=scheduler,
+            lead=lead not in (None, 1),
+        )
+        names = "+".join(bundle.path.name for bundle in bundles)
+        folder = (
+            optional_path(out) or workspace_path(workspace) / "evaluations" / f"{names}-{path.resolve().name}"
+        )
+        return score_benchmark(models, BenchmarkFolder.open(path), test, folder)
+    days = _days(start, end, test)
     plan = make_plan(
         Workspace.open(workspace), models, days, 1 if lead is None else lead, sensor, offline, verify=True
     )

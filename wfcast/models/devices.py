@@ -1,6 +1,7 @@
 """Choosing where a network runs and in what precision, and living within that device's memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import numpy as np
@@ -37,6 +38,24 @@ def has_fast_bfloat16(device: torch.device) -> bool:
         return torch.cuda.is_bf16_supported(including_emulation=False)
     # torch offers no public test for the CPU, and emulated bfloat16 is slower than float32.
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def training_precision(device: torch.device) -> torch.dtype:
+    """The narrowest type that the device computes faster in. Older GPUs have float16 alone."""
+    if has_fast_bfloat16(device):
+        return torch.bfloat16
+    return torch.float16 if device.type == "cuda" else torch.float32
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch within the block, and leave the caller's random numbers as they were."""
+    gpus = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(gpus):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            torch.cuda.default_generators[gpu.index or 0].manual_seed(seed)
+        yield
 
 
 def place(network: Network, device: torch.device) -> Network:

@@ -6,10 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, softplus
 
-from wfcast.errors import WfcastError
-from wfcast.models.spread_net import SpreadNet
+from wfcast.models.architectures import architecture_named
+from wfcast.models.windows import Windowed
 
-ARCHITECTURES = {"spread-net": SpreadNet}
 # The input channels that the forecaster reads itself.
 RECENT_FIRE, IS_VIIRS, EXTRA_SATELLITES = range(3)
 # The calibrator's slope changes around this logit, a probability of 5%.
@@ -23,26 +22,44 @@ class Forecaster(nn.Module):
     calibration: Tensor
     background: Tensor
 
-    def __init__(self, architecture: str, channels: int, leads: int, reach: int, **settings: Any) -> None:
+    def __init__(
+        self, architecture: str, channels: int, leads: int, reach: int, withheld: int = 0, **settings: Any
+    ) -> None:
+        """The first `withheld` channels are kept from the network."""
         super().__init__()
-        if architecture not in ARCHITECTURES:
-            raise WfcastError(
-                f"{architecture!r} is not an architecture. Choose from {', '.join(ARCHITECTURES)}."
-            )
-        self.network = ARCHITECTURES[architecture](channels, leads, **settings)
-        self.leads, self.reach = leads, reach
+        self.network = architecture_named(architecture).build(channels - withheld, leads, **settings)
+        self.leads, self.reach, self.withheld = leads, reach, withheld
         self.halo = max(self.network.halo, reach)
         self.register_buffer("calibration", torch.zeros(2, leads, 4))
         self.register_buffer("background", torch.full((2, leads), 1e-5))
 
+    def shown(self, inputs: Tensor) -> Tensor:
+        if not self.withheld:
+            return inputs
+        return inputs[:, self.withheld :].contiguous(memory_format=torch.channels_last)
+
+    def logits(self, inputs: Tensor) -> Tensor:
+        """The network's own output, before calibration."""
+        return self.network(self.shown(inputs)).float()
+
+    def supervised(self, crops: Tensor) -> list[Tensor]:
+        """Every output that training scores. A windowed network takes crops of its window's size."""
+        if isinstance(self.network, Windowed):
+            return [logits.float() for logits in self.network.outputs(self.shown(crops))]
+        return [self.logits(crops)]
+
+    def near_fire(self, inputs: Tensor) -> Tensor:
+        """The probabilities that cells would have if all were within reach."""
+        parameters = self.calibration[_sensor(inputs), :, None, None]
+        return calibrate(self.logits(inputs), inputs[:, EXTRA_SATELLITES, None], parameters).sigmoid()
+
     def forward(self, inputs: Tensor) -> Tensor:
-        logits = self.network(inputs).float()
-        sensor = (inputs[:, IS_VIIRS, 0, 0] > 0.5).long()
-        calibrated = calibrate(
-            logits, inputs[:, EXTRA_SATELLITES, None], self.calibration[sensor, :, None, None]
-        )
-        near_fire = within_reach(inputs[:, RECENT_FIRE, None] > 0, self.reach)
-        return torch.where(near_fire, calibrated.sigmoid(), self.background[sensor, :, None, None])
+        reached = within_reach(inputs[:, RECENT_FIRE, None] > 0, self.reach)
+        return torch.where(reached, self.near_fire(inputs), self.background[_sensor(inputs), :, None, None])
+
+
+def _sensor(inputs: Tensor) -> Tensor:
+    return (inputs[:, IS_VIIRS, 0, 0] > 0.5).long()
 
 
 def calibrate(logits: Tensor, extra_satellites: Tensor, parameters: Tensor) -> Tensor:

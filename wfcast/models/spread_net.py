@@ -6,10 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
-
-def conv_block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
-    convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding=kernel // 2, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+from wfcast.models.blocks import conv_block, logit_head
 
 
 class SpreadNet(nn.Module):
@@ -32,8 +29,7 @@ class SpreadNet(nn.Module):
             nn.Conv2d(coarse, middle, 1),
         )
         self.middle_up = nn.Sequential(conv_block(middle, middle), nn.Conv2d(middle, fine, 1))
-        head = nn.Conv2d(fine, leads, 1)
-        nn.init.constant_(head.get_parameter("bias"), -5.0)  # fire is rare from the first step
+        head = logit_head(fine, leads)
         self.fine_up = nn.Sequential(conv_block(fine, fine), head)
 
     def forward(self, inputs: Tensor) -> Tensor:

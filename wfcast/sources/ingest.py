@@ -1,4 +1,4 @@
-"""`ingest`: the user's files of fires or raster layers, into a workspace."""
+"""`ingest`: the user's files of fires, raster layers or station readings, into a workspace."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ from wfcast.geo.distances import to_metres
 from wfcast.geo.grids import locate, project_onto, to_grid_crs
 from wfcast.geo.regions import Region, RegionLike, resolve_region
 from wfcast.progress import track
-from wfcast.sources.archives import data_files, is_raster
+from wfcast.sources.archives import TABLE_SUFFIXES, content_suffix, data_files, is_raster
 from wfcast.sources.dates import DATE_ORDERS
 from wfcast.sources.file_coverage import Claim, file_spans
 from wfcast.sources.fire_files import FireFile, Layout, read_fire_file
@@ -37,6 +37,8 @@ class Ingested:
     # Days of these files that count as unknown in some or all of the region, by status.
     unknown: dict[str, list[int]] = field(default_factory=dict)
     sensors: list[str] = field(default_factory=list)
+    # What `dropped` counts.
+    counted: str = "rows"
 
 
 def ingest(
@@ -59,9 +61,11 @@ def ingest(
     layer: str | None = None,
     variable: str | None = None,
     unit: str | None = None,
+    stations: PathLike | None = None,
 ) -> Ingested:
-    """Add files of fires, or with `layer` the rasters of one layer, to a workspace.
+    """Add files of fires, or with `layer` the rasters or station readings of one layer, to a workspace.
 
+    `stations` is a table of where the stations stand, for readings that do not say.
     The first ingest makes the workspace, for `region` or else for the area that the files cover.
     If any file is refused, nothing is stored.
     """
@@ -72,6 +76,8 @@ def ingest(
     claim = Claim(
         optional_day(start), optional_day(end), None if covers is None else resolve_region(covers).padded
     )
+    sensor = sensor and check_sensor(sensor, FIRE_KINDS)
+    layout = Layout(sensor, crs, x_column, y_column, date_column, time_column, frp_column, date_order)
 
     def plan(extents: Iterable[shapely.Geometry]) -> Workspace:
         own_area = Region.exact("the files' extent", shapely.union_all(list(set(extents))))
@@ -81,6 +87,19 @@ def ingest(
         return target
 
     with data_files(map(Path, [files] if isinstance(files, str | Path) else files)) as paths:
+        if stations or (layer and all(content_suffix(path) in TABLE_SUFFIXES for path in paths)):
+            from wfcast.sources.stations import StationRequest, add_stations, read_stations, station_extent
+
+            places = Path(stations).expanduser() if stations else None
+            readings, unusable = read_stations(
+                paths, StationRequest(layer, variable, unit, places, layout, claim)
+            )
+            target = plan([station_extent(readings)])
+            layers = ", ".join(sorted(set(readings.layer)))
+            return Ingested(
+                target.path, add_stations(target, readings), dict(unusable), layers, counted="readings"
+            )
+
         if layer is not None:
             from wfcast.sources.layer_files import add_rasters
             from wfcast.sources.rasters import open_raster
@@ -89,14 +108,12 @@ def ingest(
             rasters = [open_raster(path, variable, crs, hint=entry.name) for path in paths]
             target = plan(raster.extent for raster in rasters)
             steps, masked = add_rasters(target, rasters, entry, unit, claim)
-            return Ingested(target.path, steps, dict(masked), layer=entry.name)
+            return Ingested(target.path, steps, dict(masked), entry.name, counted="cells")
 
         if raster := next(filter(is_raster, paths), None):
             raise WfcastError(
                 f"{raster.name} is a raster. Say which layer it holds, such as --layer elevation."
             )
-        sensor = sensor and check_sensor(sensor, FIRE_KINDS)
-        layout = Layout(sensor, crs, x_column, y_column, date_column, time_column, frp_column, date_order)
         fire_files = [read_fire_file(path, layout) for path in track(paths, "Reading")]
 
     spans = [_spans(file, claim) for file in fire_files]
