@@ -26,17 +26,20 @@ class Departure(nn.Module):
         self.cell = nn.Sequential(
             nn.Linear(channels, hidden), nn.SiLU(), nn.Linear(hidden, hidden), nn.SiLU(), last
         )
-        self.register_buffer("mean", torch.zeros(channels, 1, 1))
-        self.register_buffer("spread", torch.ones(channels, 1, 1))
+        self.register_buffer("mean", torch.zeros(channels))
+        self.register_buffer("spread", torch.ones(channels))
 
-    def standardise(self, local: Tensor) -> Tensor:
-        return (local - self.mean).div_(self.spread).clamp_(-WILDEST, WILDEST)
+    def standardise(self, values: Tensor, axis: int) -> Tensor:
+        """`axis` is that of the channels."""
+        standard = (values.movedim(axis, -1) - self.mean).div_(self.spread)
+        return standard.clamp_(-WILDEST, WILDEST).movedim(-1, axis)
 
-    def parts(self, local: Tensor, view: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
-        """The logit from each cell's own channels, and what the body adds to it."""
-        standard = self.standardise(local)
-        by_cell = local[:, 0] + self.cell(standard.permute(0, 2, 3, 1))[..., 0]
-        return by_cell, self.body(standard, view, indices).float()
+    def by_cell(self, cells: Tensor) -> Tensor:
+        """The logit from a cell's own channels, which are the last axis."""
+        return cells[..., 0] + self.cell(self.standardise(cells, -1))[..., 0]
+
+    def added(self, local: Tensor, view: Tensor, indices: Tensor) -> Tensor:
+        return self.body(self.standardise(local, 1), view, indices).float()
 
     def forward(self, local: Tensor, view: Tensor, indices: Tensor) -> Tensor:
-        return torch.add(*self.parts(local, view, indices))
+        return self.by_cell(local.movedim(1, -1)) + self.added(local, view, indices)

@@ -38,7 +38,7 @@ def write_index(path: Path, series: Series) -> Path:
     """Write in PSL's layout."""
     years = range(min(series) // 12, max(series) // 12 + 1)
     rows = [[1970 + year, *(series.get(year * 12 + month, -9999) for month in range(12))] for year in years]
-    lines = [[rows[0][0], rows[-1][0]], *rows, [-9999]]
+    lines: list[list[float]] = [[rows[0][0], rows[-1][0]], *rows, [-9999]]
     return write_text(path, "".join(" ".join(map(str, line)) + "\n" for line in lines))
 
 

@@ -14,7 +14,7 @@ from wfcast.days import today
 from wfcast.errors import WfcastError
 from wfcast.sources.axes import AXIS_WORDS, open_gridded
 from wfcast.sources.periods import Calendar, month_of
-from wfcast.sources.rasters import FILL_VALUES, HUGE
+from wfcast.sources.rasters import without_fills
 
 # Values in memory at once, unless the file's own chunks are larger.
 BLOCK_VALUES = 2**22
@@ -185,5 +185,4 @@ def _block_shape(array: xr.DataArray) -> list[int]:
 
 def _cleaned(stored: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
-        values = stored.astype(np.float32, copy=False)
-    return np.where(np.isin(values, FILL_VALUES) | (np.abs(values) > HUGE), np.nan, values)
+        return without_fills(stored.astype(np.float32, copy=False))

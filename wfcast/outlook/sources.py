@@ -1,0 +1,152 @@
+"""Finding the cube, the global file and the indices, and checking them against a model."""
+
+import logging
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from affine import Affine
+from odc.geo.geobox import GeoBox
+
+from wfcast.cube.seasonal import SEASONAL_CUBE
+from wfcast.cube.workspace import MANIFEST, Workspace, workspace_path
+from wfcast.errors import WfcastError
+from wfcast.files import PathLike
+from wfcast.models.bundle import Bundle
+from wfcast.outlook.card import OutlookCard
+from wfcast.sources.indices import Series, read_indices
+from wfcast.sources.seasonal import Cube
+
+log = logging.getLogger(__name__)
+
+WORKSPACE_INDICES = "indices"
+# The bundle's copy of its indices, for when the folder that it was trained with is gone.
+CARRIED_INDICES = "carried-indices"
+
+
+@dataclass
+class Sources:
+    cube: Cube
+    # What the global view is made from: a file of its own, or the cube.
+    view: Cube
+    indices: dict[str, Series] = field(default_factory=dict)
+    # Where each was read, as the card keeps it.
+    paths: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def open(cls, data: Path, global_data: Path | None, indices: Path | None) -> "Sources":
+        cube = Cube.open(data)
+        paths = {"data": data, "global": global_data, "indices": indices}
+        return cls(
+            cube,
+            Cube.open(global_data) if global_data else cube,
+            read_indices(indices) if indices else cube.indices(),
+            {role: str(path.resolve()) for role, path in paths.items() if path},
+        )
+
+    @property
+    def simulated(self) -> bool:
+        """Whether a cube says so itself, or lies in a simulated workspace."""
+        return any(
+            str(cube.dataset.attrs.get("simulated")).lower() in ("1", "true", "yes")
+            or ((cube.path.parent / MANIFEST).exists() and Workspace.open(cube.path.parent).simulated)
+            for cube in (self.cube, self.view)
+        )
+
+    def cube_of(self, role: str) -> Cube:
+        return self.view if role == "global" else self.cube
+
+
+def _existing(*paths: PathLike | None) -> Path | None:
+    return next((Path(path) for path in paths if path and Path(path).exists()), None)
+
+
+def find_cube(data: Path | None, workspace: PathLike | None, remembered: str | None = None) -> Path:
+    fetched = workspace_path(workspace) / SEASONAL_CUBE
+    if found := data or _existing(fetched, remembered):
+        return found
+    raise WfcastError(
+        f"There is no seasonal cube at {fetched}. Give --data, or run `wfcast fetch --layers seasonal`."
+    )
+
+
+def fetched_indices(data: Path | None, workspace: PathLike | None) -> Path | None:
+    return None if data else _existing(workspace_path(workspace) / WORKSPACE_INDICES)
+
+
+def open_for(
+    bundle: Bundle,
+    data: Path | None,
+    workspace: PathLike | None,
+    indices: Path | None,
+    global_data: Path | None,
+) -> Sources:
+    """What is given; for the rest, the workspace's, or else what the model was trained with."""
+    card = bundle.card(OutlookCard)
+    for flag, given, used in (
+        ("indices", indices, card.inputs["indices"]),
+        ("global-data", global_data, card.inputs["global"]),
+    ):
+        if given and not used:
+            log.warning("The model %s was trained without it, so --%s is not used.", card.name, flag)
+    if not card.inputs["indices"]:
+        indices = None
+    elif not indices and "indices" in card.paths:
+        indices = (
+            _existing(fetched_indices(data, workspace), card.paths["indices"])
+            or bundle.path / CARRIED_INDICES
+        )
+    if not card.inputs["global"]:
+        global_data = None
+    elif not global_data and "global" in card.paths and not (global_data := _existing(card.paths["global"])):
+        raise WfcastError(
+            f"The model's global view came from {card.paths['global']}, which is gone. Give --global-data."
+        )
+    sources = Sources.open(find_cube(data, workspace, card.paths.get("data")), global_data, indices)
+    _check(card, sources)
+    return sources
+
+
+def describe_grid(grid: GeoBox) -> dict[str, Any]:
+    return {"shape": list(grid.shape.yx), "transform": list(grid.affine[:6]), "crs": str(grid.crs)}
+
+
+def _check_grid(stored: dict[str, Any], cube: Cube, any_resolution: bool) -> None:
+    grid = GeoBox(tuple(stored["shape"]), Affine(*stored["transform"]), stored["crs"])
+    slack = max(grid.affine.a, cube.grid.affine.a) * (1 if any_resolution else 0.05)
+    same_edges = grid.crs == cube.grid.crs and np.allclose(grid.boundingbox, cube.grid.boundingbox, 0, slack)
+    if not same_edges or not (any_resolution or grid.shape == cube.grid.shape):
+        found, known = (
+            f"{of.height} × {of.width} cells in {','.join(f'{edge:g}' for edge in of.boundingbox)}"
+            for of in (cube.grid, grid)
+        )
+        raise WfcastError(
+            f"{cube.name} has {found}, and the model knows the climate of {known}. "
+            "Give a file on the model's grid, or train on this one."
+        )
+
+
+def _check(card: OutlookCard, sources: Sources) -> None:
+    _check_grid(card.grid, sources.cube, any_resolution=False)
+    if card.view_grid:
+        _check_grid(card.view_grid, sources.view, any_resolution=True)
+    if asdict(sources.cube.calendar) != card.calendar:
+        raise WfcastError(
+            f"The {sources.cube.calendar.kind} periods of {sources.cube.name} are not the {card.calendar['kind']} "
+            "ones that the model was trained on. Give a file with those, or train on this one."
+        )
+    for role in ("fire", "drivers", "global"):
+        for variable in card.variables(role):
+            cube = sources.cube_of(role)
+            if (unit := cube.unit(variable.name)) and variable.unit and unit != variable.unit:
+                raise WfcastError(
+                    f"{variable.name} is in {unit!r} in {cube.name}, and was in {variable.unit!r} in training. "
+                    "Convert it, or train on this file."
+                )
+    if absent := [
+        variable.name for variable in card.variables("indices") if variable.name not in sources.indices
+    ]:
+        raise WfcastError(
+            f"The model needs the climate indices {', '.join(absent)}. Give --indices with them."
+        )

@@ -1,0 +1,325 @@
+"""Training an outlook model on a seasonal cube."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from wfcast.days import describe
+from wfcast.errors import WfcastError
+from wfcast.files import PathLike
+from wfcast.forecast import scores
+from wfcast.forecast.fitting import CHECKPOINT, Fitting, Lesson, Schedule
+from wfcast.models.bundle import Bundle, save_bundle
+from wfcast.models.departure import Departure
+from wfcast.models.devices import choose_device, place
+from wfcast.models.televit import HEADS
+from wfcast.outlook import recipe, samples
+from wfcast.outlook.card import ARCHITECTURES, PRESETS, UNET, OutlookCard, Variable
+from wfcast.outlook.channels import channel_names
+from wfcast.outlook.climatology import Climatology, small_fire
+from wfcast.outlook.inference import stored_parts
+from wfcast.outlook.inputs import Inputs, Outlook
+from wfcast.outlook.planes import stage_fire
+from wfcast.outlook.sources import CARRIED_INDICES, Sources, describe_grid, fetched_indices, find_cube
+from wfcast.outlook.windows import circles_globe
+from wfcast.sources.indices import write_index
+from wfcast.sources.seasonal import Cube
+
+log = logging.getLogger(__name__)
+
+LEADS, LONGEST_LEAD = (1, 2, 4, 8, 16), 24
+FEWEST_YEARS, MOST_YEARS = 2, 120
+SCHEDULES = {
+    "small": Schedule(epochs=8, steps_per_epoch=100, batch_size=8, learning_rate=8e-3, weight_decay=0.3),
+    "paper": Schedule(epochs=50, steps_per_epoch=900, batch_size=64, learning_rate=1e-4, weight_decay=1e-6),
+}
+# Cells in the patches that choose the epoch, and that are scored at each lead.
+SELECTION_CELLS, JUDGING_CELLS = 2**18, 2**19
+# With only a time budget, training may see the data this many times. More teaches it the years by heart.
+MOST_PASSES = 2
+
+
+def train_outlook(
+    *,
+    architecture: str,
+    out: Path,
+    data: Path | None = None,
+    workspace: PathLike | None = None,
+    target: str | None = None,
+    drivers: Sequence[str] = (),
+    indices: Path | None = None,
+    global_data: Path | None = None,
+    preset: str | None = None,
+    head: str | None = None,
+    leads: Sequence[int] = (),
+    train: range | None = None,
+    val: range | None = None,
+    epochs: int | None = None,
+    minutes: float | None = None,
+    seed: int = 0,
+    resume: bool = False,
+    device: str | None = None,
+) -> Bundle:
+    """One model serves all of `leads`. The validation years choose its epoch, and nothing else is read."""
+    preset, leads, chosen_device = (
+        preset or "small",
+        sorted(set(leads or LEADS)),
+        choose_device(device or "auto"),
+    )
+    sizes = _sizes(architecture, preset, head, leads)
+    sources = _open(
+        architecture, find_cube(data, workspace), global_data, indices or fetched_indices(data, workspace)
+    )
+    cube, fire = sources.cube, recipe.choose_fire(sources.cube, target)
+    training, validation = _split(cube, fire[0].name, train, val)
+    days = cube.calendar.days(training[0], training[-1])
+    roles = _choose_context(architecture, sources, fire, drivers, days)
+
+    # Years before these may be of another quality, so they are not even history.
+    periods = np.arange(min(training.start, validation.start), max(training.stop, validation.stop))
+    out.mkdir(parents=True, exist_ok=True)
+    fires = [stage_fire(cube, variable.name, periods, out) for variable in fire]
+    climatologies = []
+    for at, planes in enumerate(fires):
+        held = sorted(planes.held.intersection(training))
+        if len(held) < FEWEST_YEARS * (cube.calendar.seasons - 1) or not (size := small_fire(planes, held)):
+            raise WfcastError(
+                f"{fire[at].name} has under {FEWEST_YEARS} years of values in {describe(days)}, or no fire. "
+                "A climatology needs both: widen --train, or check --target."
+            )
+        fire[at] = replace(fire[at], spread=size)
+        climatologies.append(Climatology.of(planes, held, cube.calendar, size))
+
+    card = _new_card(out.resolve().name, architecture, preset, sizes, leads, sources, {"fire": fire, **roles})
+    card.climatology_rows = [len(climatology.table) for climatology in climatologies]
+    card.background = climatologies[0].background()
+    card.training = {
+        "period": describe(days),
+        "validation": describe(cube.calendar.days(validation[0], validation[-1])),
+    }
+    outlooks = [Outlook(cube.calendar, period, lead) for period in (*training, *validation) for lead in leads]
+    inputs = Inputs(card, sources, climatologies, fires, outlooks, out)
+    to_learn, to_check = (
+        _possible(inputs, outlooks, training, "--train"),
+        _possible(inputs, outlooks, validation, "--val"),
+    )
+    sampler = samples.Sampler(inputs, to_learn, training, np.argwhere(climatologies[0].burned))
+
+    network = place(_new_network(card, sampler, seed), chosen_device)
+    _fit(network, sampler, to_check, _schedule(sampler, epochs, minutes, seed), out / CHECKPOINT, resume)
+    card.scores["validation"] = {cube.name: [_judge(network, inputs, to_check, lead) for lead in leads]}
+    for variable in roles["indices"] if "indices" in card.paths else ():
+        write_index(out / CARRIED_INDICES / f"{variable.name}.data", sources.indices[variable.name])
+    return save_bundle(out, stored_parts(network, climatologies), card)
+
+
+def _sizes(architecture: str, preset: str, head: str | None, leads: list[int]) -> dict[str, Any]:
+    for flag, value, known in (("preset", preset, PRESETS), ("head", head or HEADS[0], HEADS)):
+        if value not in known:
+            raise WfcastError(f"--{flag} must be one of {', '.join(known)}, not {value!r}.")
+    if head and architecture == UNET:
+        raise WfcastError(f"{UNET} has no choice of head. Leave out --head.")
+    if leads[0] < 1 or leads[-1] > LONGEST_LEAD:
+        raise WfcastError(f"An outlook looks 1 to {LONGEST_LEAD} periods ahead. Change --lead.")
+    return PRESETS[preset] | ({"head": head} if head else {})
+
+
+def _open(architecture: str, data: Path, global_data: Path | None, indices: Path | None) -> Sources:
+    """Inputs that the architecture does not read are allowed, so that one command line serves all five."""
+    sees = ARCHITECTURES[architecture]
+    for role, path in (("global", global_data), ("indices", indices)):
+        if path and role not in sees:
+            log.info("%s does not read %s.", architecture, path.name)
+    return Sources.open(
+        data, global_data if "global" in sees else None, indices if "indices" in sees else None
+    )
+
+
+def _split(cube: Cube, target: str, train: range | None, val: range | None) -> tuple[range, range]:
+    """Training and validation periods. By default the last year validates, or the one after `train`."""
+    calendar = cube.calendar
+    first, stop = cube.edge_period(target, last=False), cube.edge_period(target) + 1
+
+    def held(periods: range) -> range:
+        return range(max(periods.start, first), min(periods.stop, stop))
+
+    training = held(calendar.within(train)) if train else range(first, stop)
+    if val:
+        validation = held(calendar.within(val))
+    else:
+        end = min(training.stop + calendar.seasons, stop)
+        validation = held(range(end - calendar.seasons, end))
+    if not (train and val):
+        training = range(training.start, min(training.stop, validation.start))
+    if not training or not validation:
+        raise WfcastError(
+            f"{cube.name} holds {target} for {describe(calendar.days(first, stop - 1))}, which leaves nothing to "
+            f"{'validate' if training else 'train'} on. Check --train and --val."
+        )
+    if training.start < validation.stop and validation.start < training.stop:
+        raise WfcastError("--train and --val overlap. Keep them apart, so that validation means something.")
+    if len(training) > MOST_YEARS * calendar.seasons:
+        raise WfcastError(f"A model trains on at most {MOST_YEARS} years. Narrow --train.")
+    return training, validation
+
+
+def _choose_context(
+    architecture: str, sources: Sources, fire: list[Variable], asked: Sequence[str], days: range
+) -> dict[str, list[Variable]]:
+    cube, sees = sources.cube, ARCHITECTURES[architecture]
+    drivers = recipe.choose_drivers(cube, asked, [variable.name for variable in fire], days)
+    indices = recipe.choose_indices(sources.indices, days) if "indices" in sees else []
+    if "indices" in sees and not indices:
+        if "indices" in sources.paths or sees == ("indices",):
+            raise WfcastError(
+                f"{architecture} has no climate indices for {describe(days)}. Give --indices with some."
+            )
+        log.warning("Training without climate indices. Give --indices to add them.")
+    view: list[Variable] = []
+    if sources.view is not cube:
+        if not (view := recipe.choose_drivers(sources.view, (), (), days)):
+            raise WfcastError(f"{sources.view.name} has no maps for {describe(days)}. Check --global-data.")
+    elif "global" in sees:
+        recent = recipe.measured(cube, fire[-1].name, days, logarithmic=True)
+        view = [driver for driver in drivers if not cube.is_static(driver.name)] + (
+            [recent] if recent else []
+        )
+        if not circles_globe(cube.grid):
+            log.info(
+                "The global view shows only the extent of %s. Give --global-data for the globe.", cube.name
+            )
+    return {"drivers": drivers, "global": view, "indices": indices}
+
+
+def _new_card(
+    name: str,
+    architecture: str,
+    preset: str,
+    sizes: dict[str, Any],
+    leads: list[int],
+    sources: Sources,
+    roles: dict[str, list[Variable]],
+) -> OutlookCard:
+    names = {role: [variable.name for variable in variables] for role, variables in roles.items()}
+    known = [f"The climatology of {names['fire'][0]}", f"recent {names['fire'][-1]}", *names["drivers"]]
+    if names["global"]:
+        known.append(
+            f"a {'global' if circles_globe(sources.view.grid) else 'regional'} view of {'/'.join(names['global'])}"
+        )
+    if names["indices"]:
+        known.append(f"{len(names['indices'])} climate indices")
+    return OutlookCard(
+        name=name,
+        architecture=architecture,
+        knows=", ".join(known) + ". No weather forecast.",
+        simulated=sources.simulated,
+        preset=preset,
+        sizes=sizes,
+        leads=leads,
+        calendar=asdict(sources.cube.calendar),
+        grid=describe_grid(sources.cube.grid),
+        view_grid=describe_grid(sources.view.grid) if names["global"] else None,
+        inputs={role: [asdict(variable) for variable in variables] for role, variables in roles.items()},
+        channels=channel_names(names["drivers"]),
+        paths=sources.paths,
+    )
+
+
+def _possible(inputs: Inputs, outlooks: list[Outlook], periods: range, flag: str) -> list[Outlook]:
+    """The outlooks for these periods that have an answer and all their inputs."""
+    answered = [of for of in outlooks if of.target in periods and of.target in inputs.target.fire.held]
+    possible = [outlook for outlook in answered if not inputs.lacking(outlook)]
+    for lead in sorted(set(inputs.card.leads) - {outlook.lead for outlook in possible}):
+        lacking = (inputs.lacking(outlook) for outlook in reversed(answered) if outlook.lead == lead)
+        raise WfcastError(
+            f"No period of {flag} can be forecast at lead {lead}: there is no {next(lacking, 'record of its fire')}. "
+            f"Change {flag}, or the inputs."
+        )
+    if len(possible) < len(answered) / 2:
+        log.warning(
+            "Only %d of the %d outlooks in %s have all their inputs.", len(possible), len(answered), flag
+        )
+    return possible
+
+
+def _new_network(card: OutlookCard, sampler: samples.Sampler, seed: int) -> Departure:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        network = card.build()
+    sampler.fill_pool()
+    if not sampler.pool[:, -1].any():
+        raise WfcastError(
+            "Too few cells burn in more than one year to learn from. Check --target, or widen --train."
+        )
+    spread, mean = torch.std_mean(torch.from_numpy(sampler.pool[::7, :-1]).float(), dim=0)
+    network.mean, network.spread = mean, torch.where(spread > 1e-5, spread, 1)
+    return network.eval()
+
+
+def _schedule(sampler: samples.Sampler, epochs: int | None, minutes: float | None, seed: int) -> Schedule:
+    card = sampler.inputs.card
+    usual = SCHEDULES[card.preset]
+    if minutes and not epochs:
+        cells = len({outlook.target for outlook in sampler.outlooks}) * len(sampler.places)
+        per_epoch = usual.steps_per_epoch * usual.batch_size * samples.SCATTERED
+        epochs = max(MOST_PASSES * cells // per_epoch, usual.epochs)
+    return replace(usual, epochs=epochs or usual.epochs, minutes=minutes, seed=seed)
+
+
+def _fit(
+    network: Departure,
+    sampler: samples.Sampler,
+    to_check: list[Outlook],
+    schedule: Schedule,
+    checkpoint: Path,
+    resume: bool,
+) -> None:
+    inputs, card = sampler.inputs, sampler.inputs.card
+    checks = samples.draw_checks(inputs, to_check, SELECTION_CELLS)
+    fire = np.concatenate([check.fire for check in checks])
+    if not fire.any():
+        raise WfcastError(f"There is no fire to validate on in {card.training['validation']}. Change --val.")
+
+    def validation_ap(candidate: Departure) -> float:
+        probability = np.concatenate(samples.forecast(candidate, inputs, checks))
+        return round(float(scores.average_precision(scores.tally(probability, fire))), 5)
+
+    identity = {"years": card.training, "inputs": card.inputs, "leads": card.leads, "grid": card.grid}
+    identity["settings"] = [card.architecture, card.sizes]
+    fitting = Fitting(network, Lesson(sampler.draw, samples.loss, identity), schedule, checkpoint)
+    if resume:
+        fitting.resume()
+    history = fitting.run(validation_ap)
+    card.training = card.training | {"schedule": asdict(schedule), **asdict(history)}
+
+
+def _judge(network: Departure, inputs: Inputs, to_check: list[Outlook], lead: int) -> dict[str, Any]:
+    """Score one lead on validation patches, and put its thresholds on the card."""
+    of_lead = [outlook for outlook in to_check if outlook.lead == lead]
+    checks = samples.draw_checks(inputs, of_lead, JUDGING_CELLS)
+    fire, model = (
+        np.concatenate([check.fire for check in checks]),
+        np.concatenate(samples.forecast(network, inputs, checks)),
+    )
+    baselines = [check.local.baselines(check.scored) for check in checks]
+    forecasts = {"model": model} | {
+        name: np.concatenate([of[name] for of in baselines]) for name in baselines[0]
+    }
+    tallies = {name: scores.tally(values, fire) for name, values in forecasts.items()}
+    inputs.card.thresholds[str(lead)] = {
+        name: scores.best_threshold(tally) for name, tally in tallies.items()
+    }
+    precision = {name: scores.reported(scores.average_precision(tally)) for name, tally in tallies.items()}
+    return {
+        "lead": lead,
+        "average_precision": precision.pop("model"),
+        "baselines": precision,
+        "expected_over_observed": scores.reported(
+            scores.ratio(model.sum(dtype=float), fire.sum(dtype=float))
+        ),
+    }
