@@ -250,6 +250,7 @@ class World:
             "MODIS/061/MOD14A1": (partial(self.archive, "Terra"), 8, {}),
             "MODIS/061/MYD14A1": (partial(self.archive, "Aqua"), 8, {}),
             "NASA/VIIRS/002/VNP14A1": (partial(self.archive, "Suomi NPP"), 4, {"last": npp_end}),
+            "NASA/VIIRS/002/VJ214A1": (partial(self.archive, "NOAA-21"), 4, {"first": 19_398}),
             "FIRMS": (partial(self.near_real_time, ["Terra", "Aqua"], 926.625433, 1000), 1, {}),
             "NASA/LANCE/NOAA20_VIIRS/C2": (
                 partial(self.near_real_time, ["NOAA-20"], 375, 375),

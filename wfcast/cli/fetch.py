@@ -13,7 +13,11 @@ account = options.together(
         type=click.Choice(["earthengine", "open"], case_sensitive=False),
         help="`open` needs no account.  [default: the workspace's, or earthengine]",
     ),
-    click.option("--project", help="A Google Cloud project that is registered for Earth Engine."),
+    click.option(
+        "--project",
+        envvar="WFCAST_PROJECT",
+        help="A Google Cloud project that is registered for Earth Engine.",
+    ),
     click.option("--key-file", type=options.PATH, help="A service account's JSON key."),
 )
 

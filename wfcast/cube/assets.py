@@ -109,4 +109,5 @@ VEGETATION = Asset(("MODIS/061/MOD13A2", "MODIS/061/MYD13A2"), 1000, days=16)
 SURFACE_HEAT = Asset(("MODIS/061/MOD11A2",), 1000, days=8)
 SEA = Asset(("NOAA/CDR/OISST/V2_1",), 27_830)
 MODIS_MASKS = Asset(("MODIS/061/MOD14A1", "MODIS/061/MYD14A1"), 1000, packing=Packing.BIT)
-VIIRS_MASKS = Asset(("NASA/VIIRS/002/VNP14A1",), 1000, packing=Packing.BIT)
+# NOAA-20 has no mask in Earth Engine. Suomi NPP's and NOAA-21's are from the same orbit, under an hour apart.
+VIIRS_MASKS = Asset(("NASA/VIIRS/002/VNP14A1", "NASA/VIIRS/002/VJ214A1"), 1000, packing=Packing.BIT)

@@ -50,7 +50,9 @@ class FireStore:
             try:
                 self._file = pq.ParquetFile(path)
             except pa.ArrowInvalid:
-                raise WfcastError(f"{path} is damaged. Delete it and ingest the fire files again.") from None
+                raise WfcastError(
+                    f"{path} is damaged. Delete it and any fetched.json, then ingest or fetch again."
+                ) from None
             self.coverage = Coverage.from_dict(json.loads(self._file.metadata.metadata[b"coverage"]))
 
     def records(self, days: range | None = None, columns: list[str] | None = None) -> pa.Table:

@@ -82,7 +82,7 @@ class LayerStore:
         layer = layer_named(name)
         values = np.full((1 + layer.is_direction, *grid.shape.yx), np.nan, np.float32)
         for piece, step in self.steps_by(name, day):
-            sampled = _sample(_open(self.folder / piece.folder), step, Affine(*piece.transform), grid, layer)
+            sampled = _sample(self.folder / piece.folder, step, Affine(*piece.transform), grid, layer)
             np.copyto(values, sampled, where=np.isfinite(sampled))
         return values
 
@@ -185,14 +185,21 @@ def _open(path: Path) -> Any:
     return zarr.open_array(path, mode="r")
 
 
-def _sample(array: Any, step: int, transform: Affine, grid: GeoBox, layer: Layer) -> np.ndarray:
+@lru_cache(maxsize=256)
+def _whole(path: Path, step: int) -> np.ndarray:
+    """A small step, kept in memory: a read costs the same whatever its size, and training makes many."""
+    return _open(path)[step]
+
+
+def _sample(path: Path, step: int, transform: Affine, grid: GeoBox, layer: Layer) -> np.ndarray:
     """Bilinear values at the grid's cell centres. Unknown neighbours get no weight, and stay unknown."""
     from scipy.ndimage import map_coordinates
 
     col, row = ~transform * cell_centres(grid)
     top, left = (max(int(np.floor(axis.min())) - 1, 0) for axis in (row, col))
     bottom, right = (max(int(axis.max()) + 2, 0) for axis in (row, col))
-    stored = array[step, :, top:bottom, left:right]
+    array, window = _open(path), np.s_[:, top:bottom, left:right]
+    stored = _whole(path, step)[window] if math.prod(array.shape[1:]) <= CHUNK**2 else array[step, *window]
     if not stored.size:
         return np.array(np.nan)
     at = np.array([row - top - 0.5, col - left - 0.5])

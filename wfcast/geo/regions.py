@@ -108,7 +108,7 @@ def _state(text: str, gazetteer: Callable[[str], Region] | None) -> Region:
     wanted = text.lower().replace("_", " ")
     chosen = (states.STATE_ABBR.str.lower() == wanted) | (states.STATE_NAME.str.lower() == wanted)
     if not chosen.any():
-        if gazetteer:
+        if gazetteer and not re.search(r"[/\\]|\.\w{3,7}$", text):  # a mistyped path is no name
             return gazetteer(text)
         raise WfcastError(
             f"{text!r} is not a region. Give the code or name of one of the lower 48 US states, "

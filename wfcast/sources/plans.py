@@ -1,6 +1,5 @@
 """What a fetch wants, the jobs that a source plans for it, and running them."""
 
-import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -21,8 +20,6 @@ from wfcast.errors import WfcastError
 from wfcast.geo.grids import footprint
 from wfcast.parallel import run_tasks
 from wfcast.progress import progress_bar
-
-log = logging.getLogger(__name__)
 
 # The one cap on requests in flight, here or on a cluster. Earth Engine allows a project 40.
 CONCURRENCY = 10
@@ -102,7 +99,7 @@ def run_jobs(workspace: Workspace, jobs: list[Job], scheduler: str | None) -> li
             failures += failed
             done += len(wave)
             show(done / len(jobs))
-            if len(failed) == len(wave) > 2:
+            if sum(not job.dispensable for job, _ in failed) == len(wave) > 2:
                 break  # the service is down or refuses us, and the rest would only take as long to fail
     return failures
 

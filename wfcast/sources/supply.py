@@ -8,7 +8,7 @@ from wfcast.cube.catalogue import CATALOGUE
 from wfcast.cube.ledger import Ledger
 from wfcast.cube.sensors import MODIS, SENSORS, VIIRS
 from wfcast.cube.workspace import EARTH_ENGINE, OPEN, REMOTE_SOURCES, Workspace
-from wfcast.days import day_number, describe, to_date, today
+from wfcast.days import day_number, describe, period, to_date, today
 from wfcast.errors import WfcastError
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,8 @@ def ensure(
 ) -> None:
     """Fetch what is missing of these sensors' fires and these layers. The user's own files have no more.
 
-    Without `days`, the latest ones are meant. Without `sensors`, VIIRS is where it has the days, or else MODIS.
+    Without `days`, the latest ones are meant. Without `sensors`, VIIRS is where it has the days, or else MODIS;
+    reported fires are never fetched, so naming only those asks for layers alone.
     """
     if offline or workspace.source not in REMOTE_SOURCES:
         return
@@ -78,6 +79,21 @@ def default_period(workspace: Workspace) -> range | None:
         return None
     year = to_date(today() - YEAR_LAG_DAYS[workspace.source]).year
     return range(day_number(date(year - ANALYSIS_YEARS, 1, 1)), day_number(date(year, 1, 1)))
+
+
+def ensure_analysis(
+    workspace: Workspace, first: int | None, last: int | None, sensor: str | None, offline: bool
+) -> tuple[int | None, int | None, str | None]:
+    """Settle an analysis's first day, last day and sensor, and fetch those fires.
+
+    A remote source gives each a stated default, so that the result does not depend on what happens to be stored.
+    """
+    if usual := default_period(workspace):
+        last = usual[-1] if last is None else last
+        first = min(usual[0], last + 1 - len(usual)) if first is None else first
+        sensor = sensor or (VIIRS if first >= FIRST_VIIRS_DAY else MODIS)
+        ensure(workspace, period(first, last), sensors=[sensor], offline=offline)
+    return first, last, sensor
 
 
 def how_to_get(workspace: Workspace, days: range) -> str:

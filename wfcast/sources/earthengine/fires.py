@@ -29,7 +29,7 @@ from wfcast.days import runs, today
 from wfcast.errors import WfcastError
 from wfcast.geo.grids import cell_centres, cell_size, footprint, to_grid_crs
 from wfcast.geo.shapes import LONLAT, transformer
-from wfcast.sources.earthengine.centres import detections_of, middles
+from wfcast.sources.earthengine.centres import buried, centres, detections_of
 from wfcast.sources.earthengine.client import Account, TooLarge, compute_value, connect, crs_text, halves
 from wfcast.sources.earthengine.listing import DAY_MILLISECONDS, Image, Listing, Step, during
 from wfcast.sources.earthengine.pixels import MOST_SPLITS, Read
@@ -58,10 +58,17 @@ class Product:
     frp: str | None = None
     megawatts: float = 1
     time: str | None = None
+    # Its footprints are so large, and its passes so many, that some detections do not show at all.
+    is_crowded: bool = False
 
     @property
     def is_archive(self) -> bool:
         return self.marker[0] == "FireMask"
+
+    @property
+    def least_pixels(self) -> int:
+        """That one detection is painted on: a box as wide as a pixel touches two each way."""
+        return 1 if self.is_archive else 4
 
     @property
     def asset(self) -> Asset:
@@ -85,7 +92,7 @@ PRODUCTS = (
     Product("NASA/VIIRS/002/VNP14A1", VIIRS, "Suomi NPP", **_ARCHIVE),
     Product("MODIS/061/MOD14A1", MODIS, "Terra", megawatts=0.1, **_ARCHIVE),
     Product("MODIS/061/MYD14A1", MODIS, "Aqua", megawatts=0.1, **_ARCHIVE),
-    Product("FIRMS", MODIS, UNNAMED, 927, ("T21", 200), "line_number"),
+    Product("FIRMS", MODIS, UNNAMED, 927, ("T21", 200), "line_number", is_crowded=True),
 )
 
 
@@ -160,11 +167,18 @@ class FireRead:
         product, pixels = self.product, np.unique(pixels, axis=0)
         table = pd.DataFrame(pixels, columns=["day", "lon", "lat", *product.bands])
         x, y = to_grid_crs(pixels[:, 1], pixels[:, 2], self.grid)
+        places = np.column_stack([table.day, x / product.metres, y / product.metres])
         # Pixels without a tag have nothing in common.
         tags = np.where(table[product.tag] > 0, table[product.tag], -1 - table.index)
-        detection = detections_of(x, y, np.column_stack([table.day, tags]), product.metres)
-        lon, lat = transformer(str(self.grid.crs), LONLAT).transform(*middles(x, y, detection))
-        found = table.groupby(detection).max()
+        detection = detections_of(places, tags)
+        found, middles = table.groupby(detection).max(), centres(places, detection, product.least_pixels)
+        if product.is_crowded:
+            extra = buried(places, middles)
+            found, middles = (
+                pd.concat([found, table[extra]], ignore_index=True),
+                np.r_[middles, places[extra]],
+            )
+        lon, lat = transformer(str(self.grid.crs), LONLAT).transform(*middles[:, 1:].T * product.metres)
         minute = found[product.time] // 60 - found.day * 1440 if product.time else found.day * np.nan
         if product.time and minute.between(0, 1439).mean() < 0.5:
             raise WfcastError(f"Its {product.time} is not within each image's UTC day. Upgrade wfcast.")

@@ -1,5 +1,6 @@
 """NASA FIRMS's detections: its feeds of the last week, its yearly files by country, and its keyed API."""
 
+import logging
 import re
 import time
 from collections.abc import Iterator
@@ -25,6 +26,8 @@ from wfcast.sources.file_coverage import Claim, file_spans
 from wfcast.sources.fire_files import Layout, read_fire_file
 from wfcast.sources.open.services import address, download, excerpt, size_of
 from wfcast.sources.plans import Delivery, Job, last_whole_day, no_records
+
+log = logging.getLogger(__name__)
 
 HOST = "https://firms.modaps.eosdis.nasa.gov"
 FEED_DAYS, API_DAYS = 7, 5
@@ -139,17 +142,22 @@ def archive_job(
     stream: Stream, grid: GeoBox, year: int, countries: Any, others: shapely.Geometry
 ) -> Job | None:
     """A year of these countries, or None if it is not published. The land of `others` stays unknown."""
-    files = {}
+    files, absent = {}, []
     for name, outline in zip(countries.NAME_LONG, countries.geometry, strict=True):
         url = address(
             f"{HOST}/data/country/{stream.archive}/{year}/{stream.archive}_{year}_{_file_name(name)}.csv"
         )
         if (size := size_of(url)) is None:
             others |= outline
+            absent.append(name)
         else:
             files[url] = size
     if not files:
         return None
+    if absent:
+        log.warning(
+            "%s has no file of %d for %s, whose fires stay unknown.", stream.name, year, ", ".join(absent)
+        )
     days = year_days(year)
     claim = Claim(days[0], days[-1], lonlat_box(*lonlat_bounds(grid)) - others)
     return Job(

@@ -23,6 +23,7 @@ COUNTRIES, PROVINCES = "ne_10m_admin_0_countries.zip", "ne_10m_admin_1_states_pr
 COUNTRY_NAMES = ("NAME", "NAME_LONG", "ADMIN", "ADM0_A3")
 # A province may also be named by the larger region that it is part of, as Spain's and Italy's are.
 PROVINCE_NAMES = (("name", "name_en", "iso_3166_2"), ("region",))
+OTHER_STATES = {"AK": "Alaska", "HI": "Hawaii"}
 # These outlines miss a coast by a kilometre or two.
 PAD_DEGREES = 0.03
 # Land that no chain of such hops joins to the largest part is overseas, and would swell the grid.
@@ -45,10 +46,15 @@ def outlines(name: str) -> Any:
 
 def find_region(text: str) -> Region:
     """A country, a province, or `province, country`."""
-    countries = outlines(COUNTRIES)
+    try:
+        countries = outlines(COUNTRIES)
+    except WfcastError as error:
+        raise WfcastError(
+            f"{text!r} is none of the lower 48 states, and looking it up failed. {error}"
+        ) from None
     if len(found := _named(countries, COUNTRY_NAMES, text)):
         return _region(found.NAME.iloc[0], found)
-    name, _, country = text.partition(",")
+    name, _, country = OTHER_STATES.get(text.upper(), text).partition(",")
     provinces = outlines(PROVINCES)
     if country:
         provinces = provinces[provinces.adm0_a3.isin(_named(countries, COUNTRY_NAMES, country).ADM0_A3)]
