@@ -25,7 +25,7 @@ SPAIN, CASTILLA, SOCAL = (
 
 
 def studies() -> dict[str, dict[str, Any]]:
-    utm, rasters = {"crs": "EPSG:25830"}, sorted(SPAIN.glob("*.tif"))
+    utm, rasters, own = {"crs": "EPSG:25830"}, sorted(SPAIN.glob("*.tif")), sorted(CASTILLA.glob("*.tif"))
     castilla = utm | {"fires": CASTILLA / "fires.csv", "x_column": "x_25830", "y_column": "y_25830"}
     castilla |= {"region": CASTILLA / "boundary.gpkg", "start": "2004-01-01"}
     return {
@@ -36,8 +36,8 @@ def studies() -> dict[str, dict[str, Any]]:
             "label": "fire",
             "predictors": SOCAL / "predictor_cells.gpkg",
         },
-        "Castilla-La Mancha, own rasters": castilla | {"predictors": sorted(CASTILLA.glob("*.tif"))},
-        "Castilla-La Mancha, Spain's rasters": castilla | {"predictors": rasters},
+        "Castilla-La Mancha, own rasters": castilla | {"predictors": own},
+        "Castilla-La Mancha, with Spain's too": castilla | {"predictors": [*own, *rasters]},
     }
 
 

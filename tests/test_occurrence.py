@@ -16,12 +16,17 @@ from sklearn import metrics as oracle
 from sklearn.ensemble import RandomForestClassifier
 
 import wfcast
+from tests.loopback import fixtures
+from tests.loopback.fixtures import AUGUST, BOX, world_of
 from wfcast import WfcastError
+from wfcast.cube.workspace import Workspace
 from wfcast.geo.shapes import LONLAT, transformer
 from wfcast.sources.fire_files import Layout
 from wfcast.sources.simulation import CENTRE, simulate
 from wfcast.susceptibility.choice import Choice
+from wfcast.susceptibility.cube_predictors import STUDY
 from wfcast.susceptibility.fitting import Design, fit
+from wfcast.susceptibility.from_cells import of_workspace
 from wfcast.susceptibility.from_table import of_table
 from wfcast.susceptibility.gathering import Scope
 from wfcast.susceptibility.growing import Growth
@@ -29,6 +34,8 @@ from wfcast.susceptibility.model import Model
 from wfcast.susceptibility.predictor_files import PredictorFiles
 from wfcast.susceptibility.predictors import player_of
 from wfcast.susceptibility.validation import BLOCK_METRES, blocks_of, deal_folds, scores
+
+serve = fixtures.serve
 
 CRS, SIDE = "EPSG:3035", 70
 QUICK = {"crs": CRS, "label": "fire", "block_size": "30km", "repeats": 2, "trees": 20}
@@ -146,6 +153,36 @@ def test_the_workspace_through_the_command_line(cli, study, tmp_path):
         "notes.txt",
     }
     assert len(list(workspace.glob("occurrence/waterfall*"))) == 1
+
+
+def test_a_remote_workspace_fetches_what_the_study_needs_once(serve):
+    server = serve(world_of(range(AUGUST - 70, AUGUST - 30)))
+    wfcast.fetch(BOX, sensor="modis", start="2020-06-01", end="2020-06-01")
+    scope = Scope(first=AUGUST - 61, last=AUGUST - 32, sensor="modis")
+    server.log.clear()
+    offline = of_workspace(Workspace.open(), replace(scope, choice=Choice(), offline=True))
+    assert "fwi" not in offline.predictors and server.log == []
+    subject = of_workspace(Workspace.open(), scope)
+    assert set(STUDY) - set(subject.predictors) == {"distance_to_railway"} == set(scope.choice.left_out)
+    assert subject.fire.sum() > 15 and subject.predictors[["fwi", "ndvi"]].notna().mean().min() > 0.8
+    server.log.clear()
+    pd.testing.assert_frame_equal(of_workspace(Workspace.open(), scope).predictors, subject.predictors)
+    assert server.log == []
+
+
+def test_files_of_fires_and_a_forest_applied_without_any(data):
+    folder = data / "occurrence/castilla_la_mancha"
+    shared = {"predictors": sorted(folder.glob("*.tif")), "region": folder / "boundary.gpkg"}
+    layout = {"crs": "EPSG:25830", "x_column": "x_25830", "y_column": "y_25830"}
+    fitted = wfcast.occurrence(
+        fires=folder / "fires.csv", **layout, **shared, start="2007-01-01", grid="10km", trees=5
+    )
+    assert fitted.metrics["period"][0][:4] == "2007" and "landuse: scrub" in fitted.metrics["predictors"]
+    applied = wfcast.occurrence(model=fitted.folder, **shared)
+    for name, band in (("occurrence_probability.tif", "probability"), ("shap.tif", "slope")):
+        np.testing.assert_array_equal(*(bands(result.folder / name)[0][band] for result in (fitted, applied)))
+    with pytest.raises(WfcastError, match="10 km cells only"):
+        wfcast.occurrence(model=fitted.folder, grid="2km", **shared)
 
 
 def test_mistakes_get_a_message_before_any_fitting(cli, table):

@@ -115,7 +115,8 @@ def _summarise(metrics: dict[str, Any]) -> None:
         baseline = _interval(metrics["baselines"]["best_single_predictor"]["auc"])
         click.echo(f"The best single predictor's AUC on the same blocks is {baseline}.\n")
     if "applied" in metrics:
-        click.echo(", ".join(f"{name} {number(value)}" for name, value in metrics["applied"].items()) + "\n")
+        click.echo(", ".join(f"{name} {number(value)}" for name, value in metrics["applied"].items()))
+        click.echo("These scores are fair only if the forest was fitted on other fires.\n")
     _print_predictors(metrics)
     if hotspots := metrics.get("hotspots"):
         found, missed = hotspots["confusion"]["tp"], hotspots["confusion"]["fn"]

@@ -1,6 +1,7 @@
 """What the user says about predictors, and the record of those left out."""
 
 import logging
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -14,8 +15,12 @@ SHARE_OF = ": "
 
 
 def among(name: str, names: Iterable[str]) -> bool:
-    """Case and punctuation do not matter, and a class's share goes by its raster's name too."""
-    return bool({plain(name), plain(name.split(SHARE_OF)[0])} & set(map(plain, names)))
+    """Case and punctuation do not matter. A unit in brackets may be left off, and so may a raster's class."""
+    return bool({spelling(name), plain(name), spelling(name.split(SHARE_OF)[0])} & set(map(spelling, names)))
+
+
+def spelling(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).lower()
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,7 @@ class Choice:
         return not self.features or among(name, self.features)
 
     def says_category(self, name: str) -> bool | None:
-        if plain(name) in map(plain, self.numeric):
+        if among(name, self.numeric):
             return False
         return among(name, self.categorical) or None
 

@@ -41,12 +41,12 @@ def cube_layers(
     offline: bool,
 ) -> dict[str, RasterLayer]:
     """The study's layers and the user's own, or else those named, apart from what files have `supplied`."""
-    own = [name for name in LayerStore.of(workspace).names if _unasked(name)]
-    names = [*STUDY, *own]
+    store = LayerStore.of(workspace)
+    names = [*STUDY, *(piece.layer for piece in store.pieces if not piece.fetched and _unasked(piece.layer))]
     if choice.features:
-        names = [name for name in [*names, *LayerStore.of(workspace).names] if among(name, choice.features)]
+        names = [name for name in [*names, *store.names] if among(name, choice.features)]
     names = [name for name in dict.fromkeys(names) if name not in supplied]
-    _fetch(workspace, names, season, offline)
+    _fetch(workspace, [name for name in names if name != FWI or FWI not in store.names], season, offline)
 
     store, layers = LayerStore.of(Workspace.open(workspace.path)), {}
     if any(name.startswith("cover_") for name in store.names) and not choice.features:

@@ -12,8 +12,7 @@ from wfcast.errors import WfcastError
 from wfcast.forecast.scores import reported
 from wfcast.geo.grids import cell_size
 from wfcast.parallel import run_tasks
-from wfcast.sources.tables import plain
-from wfcast.susceptibility.choice import SHARE_OF, Choice, among
+from wfcast.susceptibility.choice import SHARE_OF, Choice, among, spelling
 from wfcast.susceptibility.forest import Forest
 from wfcast.susceptibility.growing import Growth, grow_tree
 from wfcast.susceptibility.model import Calibration, Card, Model
@@ -122,7 +121,9 @@ def apply(model: Model, subject: Subject) -> Fitted:
 
 
 def _column(name: str, frame: pd.DataFrame) -> pd.Series:
-    alike = [name] if name in frame else [other for other in frame.columns if plain(other) == plain(name)]
+    alike = (
+        [name] if name in frame else [other for other in frame.columns if spelling(other) == spelling(name)]
+    )
     if len(alike) == 1 and frame[alike[0]].notna().any():
         return frame[alike[0]]
     raster = name.split(SHARE_OF)[0]

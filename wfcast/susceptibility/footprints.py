@@ -53,7 +53,9 @@ class Footprints:
     def showing(self, grid: GeoBox) -> tuple[np.ndarray, np.ndarray]:
         """Pairs of a cell and a row: the rows that lie in the cell or, without any, those that stand for it."""
         own = cells_at(self.x, self.y, grid)
-        empty = np.setdiff1d(np.arange(grid.height * grid.width), own)
+        if self.scattered:
+            return own, np.arange(len(own))
+        empty = np.flatnonzero(np.bincount(own, minlength=grid.height * grid.width) == 0)
         centres = np.column_stack(centres_of(empty, grid))
         if self._polygons is not None:
             rows, filled = shapely.STRtree(shapely.points(centres)).query(self._polygons, "intersects")

@@ -8,7 +8,7 @@ import shapely
 from odc.geo.geobox import GeoBox
 
 from wfcast.clustering.counts import EVENTS, FireCounts, analysis_grid, count_fires
-from wfcast.cube.sensors import MODIS, REPORTED, VIIRS
+from wfcast.cube.sensors import REPORTED
 from wfcast.cube.workspace import Workspace
 from wfcast.days import describe
 from wfcast.errors import WfcastError
@@ -16,8 +16,8 @@ from wfcast.geo.distances import describe_distance
 from wfcast.geo.grids import cells_inside, equal_area_crs, project_onto
 from wfcast.geo.regions import Region
 from wfcast.geo.shapes import project
-from wfcast.sources.supply import FIRST_VIIRS_DAY, default_period, ensure
-from wfcast.susceptibility.gathering import Scope, gather_predictors
+from wfcast.sources.supply import ensure_analysis
+from wfcast.susceptibility.gathering import Scope, check_size, gather_predictors
 from wfcast.susceptibility.sites import Sites
 from wfcast.susceptibility.subject import Subject, centres_of
 
@@ -25,12 +25,8 @@ log = logging.getLogger(__name__)
 
 
 def of_workspace(workspace: Workspace, scope: Scope) -> Subject:
-    if usual := default_period(workspace):
-        last = usual[-1] if scope.last is None else scope.last
-        first = min(usual[0], last + 1 - len(usual)) if scope.first is None else scope.first
-        sensor = scope.sensor or (VIIRS if first >= FIRST_VIIRS_DAY else MODIS)
-        scope = replace(scope, first=first, last=last, sensor=sensor)
-        ensure(workspace, scope.days, sensors=[sensor], offline=scope.offline)
+    first, last, sensor = ensure_analysis(workspace, scope.first, scope.last, scope.sensor, scope.offline)
+    scope = replace(scope, first=first, last=last, sensor=sensor)
     fires = _fires(workspace, scope)
     if fires is None:
         outline = project_onto(scope.region.outline, workspace.grid) if scope.region else workspace.outline
@@ -99,6 +95,6 @@ def _of_area(
 def _of_cells(
     name: str, cells: np.ndarray, grid: GeoBox, scope: Scope, days: range | None, workspace: Workspace | None
 ) -> Subject:
-    sites = Sites(grid, *centres_of(cells, grid), points=scope.points is True)
+    sites = Sites(check_size(grid), *centres_of(cells, grid), points=scope.points is True)
     frame, unknown = gather_predictors(sites, scope, days, workspace), np.full(len(cells), np.nan)
     return Subject(name, "", grid, sites.x, sites.y, unknown, frame, cells, np.arange(len(cells)), days=days)

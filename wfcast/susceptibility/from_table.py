@@ -15,7 +15,7 @@ from wfcast.geo.regions import Region
 from wfcast.geo.shapes import LONLAT, lonlat_extent, padded_box, project, transformer
 from wfcast.sources.fire_files import Layout
 from wfcast.susceptibility.footprints import Footprints
-from wfcast.susceptibility.gathering import Scope, gather_predictors
+from wfcast.susceptibility.gathering import Scope, check_size, gather_predictors
 from wfcast.susceptibility.labelled import Located, read_label, read_located, read_predictors
 from wfcast.susceptibility.sites import Sites
 from wfcast.susceptibility.subject import Subject, centres_of
@@ -40,7 +40,7 @@ def of_table(path: Path, label: str | None, layout: Layout, scope: Scope) -> Sub
         footprints.hull(scope.cell_metres / 2),
         scope.region and project(scope.region.outline, crs),
     )
-    grid = analysis_grid(hull if outline is None else hull | outline, crs, scope.cell_metres)
+    grid = check_size(analysis_grid(hull if outline is None else hull | outline, crs, scope.cell_metres))
     sites = Sites(grid, x, y, points=footprints.scattered if scope.points is None else scope.points)
     event = f"a place like the rows of {path.name} being labelled {label}"
     subject = Subject(path.stem, event, grid, x, y, amount, own, *footprints.showing(grid), outline)

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+from odc.geo.geobox import GeoBox
 
 from wfcast.clustering.counts import EVENTS
 from wfcast.cube.workspace import Workspace
 from wfcast.days import period
 from wfcast.errors import WfcastError
 from wfcast.geo.distances import describe_distance
-from wfcast.geo.grids import lonlat_bounds
+from wfcast.geo.grids import cell_size, lonlat_bounds
 from wfcast.geo.regions import Region
 from wfcast.progress import track
 from wfcast.susceptibility.choice import SHARE_OF, Choice
@@ -24,7 +25,7 @@ from wfcast.susceptibility.sites import Sites
 log = logging.getLogger(__name__)
 
 DEFAULT_CELL_METRES = 2000.0
-MAX_PLACES = 5_000_000
+MAX_CELLS = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -51,15 +52,19 @@ class Scope:
         return None if self.first is None or self.last is None else period(self.first, self.last)
 
 
+def check_size(grid: GeoBox) -> GeoBox:
+    if grid.height * grid.width > MAX_CELLS:
+        raise WfcastError(
+            f"The map needs {grid.height * grid.width:,} cells of {describe_distance(cell_size(grid))}; the limit "
+            f"is {MAX_CELLS:,}. Choose a coarser --grid or a smaller --region."
+        )
+    return grid
+
+
 def gather_predictors(
     sites: Sites, scope: Scope, days: range | None, workspace: Workspace | None
 ) -> pd.DataFrame:
     """A row for each site. A file wins over the workspace's layer of its name."""
-    if len(sites.x) > MAX_PLACES:
-        raise WfcastError(
-            f"The study has {len(sites.x):,} places at {describe_distance(scope.cell_metres)}; the limit is "
-            f"{MAX_PLACES:,}. Choose a coarser --grid or a smaller --region."
-        )
     _, south, _, north = lonlat_bounds(sites.grid)
     season, choice = Season.of(scope.season, (south + north) / 2, days), scope.choice
     columns: Columns = {}

@@ -109,7 +109,7 @@ def read_predictors(
     """The columns that the user named, or else all that are no bookkeeping."""
     table, columns = located.table, dict[str, pd.Series]()
     label = label and str(table.column(label).name)
-    if label and label in choice.features:
+    if label and among(label, choice.features):
         raise WfcastError(f"{label} is the label, so it cannot be a predictor. Take it out of --features.")
     for header, text in table.cells.items():
         name, named = str(header), among(str(header), choice.features)
@@ -139,6 +139,7 @@ def _is_blank(text: pd.Series) -> pd.Series:
 
 def _typed(name: str, text: pd.Series, choice: Choice) -> pd.Series:
     """Floats, or lower-case text for a category, with NaN where a value is missing."""
+    text = text.str.normalize("NFKC")
     numbers = to_numbers(text)
     blank = _is_blank(text) | np.isin(numbers, FILL_VALUES) | (np.abs(numbers) > HUGE)
     words = ~blank & np.isnan(numbers)
@@ -146,7 +147,7 @@ def _typed(name: str, text: pd.Series, choice: Choice) -> pd.Series:
     if category or (category is None and words.sum() > MOSTLY * (~blank).sum()):
         # 21 and 21.0 are one class.
         codes = pd.Series(numbers, text.index).astype(str).str.removesuffix(".0")
-        return text.str.lower().where(words, codes).mask(blank)
+        return text.str.lower().str.rstrip(".").where(words, codes).mask(blank)
     if words.any():
         log.warning(
             f"{words.sum():,} cells of {name} are no numbers, such as {text[words].iloc[0]!r}: taken as missing."

@@ -104,7 +104,8 @@ def plot_dependence(folder: Path, found: Findings) -> Path:
             axes.remove()
         page.supylabel("Effect on the balanced score", fontsize=9)
         page.supxlabel(
-            "Red: the mean change with the predictor set to this value. Dots: SHAP values.", fontsize=9
+            "Blue: SHAP values. Red: the mean score with the predictor set to this value, shifted to their level.",
+            fontsize=9,
         )
     return path
 
@@ -196,12 +197,11 @@ def _dependence(axes: Axes, found: Findings, number: int, rows: np.ndarray) -> N
         settings, style, x = pd.Index(at), "-", values.where(values.between(at[0], at[-1])).to_numpy()
         axes.locator_params("x", nbins=4)
     axes.scatter(x, effects, 3, LOWERS, alpha=0.25, linewidths=0)
-    axes.plot(
-        at, partial_dependence(found, number, settings, rows[:CURVE_ROWS]), style, color=RAISES, markersize=4
-    )
+    curve = _partial_dependence(found, number, settings, rows[:CURVE_ROWS]) + effects.mean()
+    axes.plot(at, curve, style, color=RAISES, markersize=4)
 
 
-def partial_dependence(found: Findings, number: int, settings: pd.Index, rows: np.ndarray) -> np.ndarray:
+def _partial_dependence(found: Findings, number: int, settings: pd.Index, rows: np.ndarray) -> np.ndarray:
     """How the rows' mean score changes when the predictor is given each setting in turn."""
     model = found.fitted.model
     predictor = model.card.predictors[number]

@@ -2,10 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,7 +19,7 @@ from wfcast.geo.grids import footprint
 from wfcast.geo.shapes import LONLAT, transformer
 from wfcast.sources.archives import VECTOR_SUFFIXES, content_suffix, data_files, is_raster
 from wfcast.sources.fire_files import Layout
-from wfcast.sources.rasters import Raster, open_raster
+from wfcast.sources.rasters import open_raster
 from wfcast.sources.tables import read_table, to_numbers
 from wfcast.susceptibility.choice import Choice
 from wfcast.susceptibility.labelled import Located, read_located, read_predictors
@@ -26,6 +28,7 @@ from wfcast.susceptibility.sites import Sites
 
 # Files, each as PATH or NAME=PATH; or a dictionary from name to path.
 PredictorSpecs = PathLike | Sequence[PathLike] | Mapping[str, PathLike]
+Opened = TypeVar("Opened")
 
 ALIASES = {
     **dict.fromkeys(("dem", "dtm"), "elevation"),
@@ -47,7 +50,7 @@ class PredictorFiles:
     specs: PredictorSpecs = ()
     # For files that have none of their own.
     crs: str | None = None
-    # By predictor; the band under "" serves any raster that has it.
+    # By predictor; with a single raster, the name may be "".
     variables: Mapping[str, str] = field(default_factory=dict)
     units: Mapping[str, str] = field(default_factory=dict)
 
@@ -68,9 +71,17 @@ class PredictorFiles:
                         raise WfcastError(
                             f"Two vector files are named {name}. Merge them, or give NAME=FILE."
                         )
-            if stray := {*map(predictor_name, [*self.variables, *self.units])} - {*rasters, ""}:
-                raise WfcastError(f"--variable or --unit names {stray.pop()}, but no raster has that name.")
-            yield {name: self._layer(name, paths) for name, paths in rasters.items()}, vectors
+            variables, units = (
+                _by_raster(self.variables, rasters, "variable"),
+                _by_raster(self.units, rasters, "unit"),
+            )
+            yield (
+                {
+                    name: self._layer(name, paths, variables.get(name), units.get(name))
+                    for name, paths in rasters.items()
+                },
+                vectors,
+            )
 
     def _named(self) -> Iterator[tuple[str, Path]]:
         if isinstance(self.specs, Mapping):
@@ -80,33 +91,36 @@ class PredictorFiles:
             name, equals, path = str(spec).partition("=")
             yield (name, Path(path).expanduser()) if equals and not Path(spec).exists() else ("", Path(spec))
 
-    def _layer(self, name: str, paths: Sequence[Path]) -> RasterLayer:
-        unit = {predictor_name(key): unit for key, unit in self.units.items()}.get(name)
-        rasters = [self._raster(name, path) for path in paths]
+    def _layer(self, name: str, paths: Sequence[Path], variable: str | None, unit: str | None) -> RasterLayer:
+        rasters = [self._with_crs(partial(open_raster, path, variable, hint=name)) for path in paths]
         rasters = [replace(raster, unit=unit or raster.unit) for raster in rasters]
         return RasterLayer(any_layer(name), rasters, _class_names(paths[0]))
 
-    def _raster(self, name: str, path: Path) -> Raster:
-        variable = {predictor_name(key): band for key, band in self.variables.items()}.get(name)
-        hint = self.variables.get("", name)
+    def _with_crs(self, read: Callable[[str | None], Opened]) -> Opened:
+        """--crs is for the fires or the table, and must not override a predictor's own."""
         try:
-            return open_raster(path, variable, hint=hint)
+            return read(None)
         except WfcastError:
             if self.crs is None:
                 raise
-            return open_raster(path, variable, self.crs, hint)
+            return read(self.crs)
 
     def _vector(self, path: Path) -> Located:
         if content_suffix(path) not in VECTOR_SUFFIXES:
             raise WfcastError(
                 f"{path.name} is neither a raster nor a vector file, so it cannot be a --predictor."
             )
-        try:
-            return read_located(path, Layout())
-        except WfcastError:
-            if self.crs is None:
-                raise
-            return read_located(path, Layout(crs=self.crs))
+        return self._with_crs(lambda crs: read_located(path, Layout(crs=crs)))
+
+
+def _by_raster(settings: Mapping[str, str], rasters: Collection[str], option: str) -> dict[str, str]:
+    only = next(iter(rasters)) if len(rasters) == 1 else ""
+    named = {predictor_name(name) or only: value for name, value in settings.items()}
+    if named.keys() - rasters:
+        raise WfcastError(
+            f"Write --{option} as NAME=VALUE, with a raster's name: {', '.join(rasters) or 'none is given'}."
+        )
+    return named
 
 
 def predictor_name(text: str) -> str:

@@ -32,6 +32,7 @@ ID_WORDS = {
 ID_NAMES = {"", "index", "row", "col", "column", "cell", "fold", "block", "split"}
 # These also name classes and measures, such as a land-cover code or the drought code.
 CODE_WORDS = {"cod", "code", "codigo", "key", "no", "nr", "zip"}
+TEXT_WORDS = {"note", "notes", "remark", "remarks", "comment", "comments"}
 DATE_WORDS = {"date", "datetime", "timestamp", "fecha"}
 # These make a date only on their own: "time since fire" and "rain 30 day" are predictors.
 CALENDAR_WORDS = {"time", "year", "yr", "month", "week", "day", "doy", "julian", "hour", "año", "mes"}
@@ -49,10 +50,10 @@ def words_of(name: str) -> set[str]:
 
 
 def bookkeeping(name: str, values: pd.Series, coordinates: np.ndarray) -> str | None:
-    """What a column is, if it says where, when or which a row is. `coordinates` is (row, any number)."""
+    """What a column is, if it says only where, when or which a row is. `coordinates` is (row, any number)."""
     words, known = words_of(name), values.dropna()
     if known.nunique() < 2:
-        return None
+        return "the same or unknown everywhere"
     calendar = words & CALENDAR_WORDS and words <= CALENDAR_WORDS | CALENDAR_FILLERS
     if (
         words & DATE_WORDS
@@ -63,7 +64,7 @@ def bookkeeping(name: str, values: pd.Series, coordinates: np.ndarray) -> str | 
     if words & ID_WORDS or name.strip().lower() in ID_NAMES:
         return "an identifier"
     if is_category(values):
-        return f"text with {known.nunique():,} different values" if known.nunique() > MAX_LEVELS else None
+        return "free text" if known.nunique() > MAX_LEVELS or words & TEXT_WORDS else None
     plane = _share_on_plane(known.to_numpy(), coordinates[values.notna()])
     if (
         plane > (PLANE_IF_NAMED if words & (X_WORDS | Y_WORDS) else PLANE)

@@ -8,7 +8,7 @@ import pandas as pd
 from odc.geo.geobox import GeoBox
 
 from wfcast.geo.grids import locate
-from wfcast.geo.resampling import _in_source_cells as in_source_cells
+from wfcast.geo.resampling import in_source_cells
 from wfcast.susceptibility.subject import cells_at
 
 # The side of the windows in which a raster is read for points.
