@@ -18,14 +18,21 @@ from tests.loopback.expressions import Refusal, evaluate
 from tests.loopback.fixtures import AUGUST, BOX, contents, fire_cells, layer, world_of
 from tests.loopback.world import ERA5_LAND, GRIDMET, LAKE, ROAD_LON, TOWN, World, inside, real_fires, truth
 from wfcast import WfcastError
+from wfcast.cube import assets
+from wfcast.cube.assets import Band
 from wfcast.cube.coverage import Status
 from wfcast.cube.detections import FireHistory
 from wfcast.cube.layers import LayerStore
 from wfcast.cube.ledger import Ledger
 from wfcast.cube.workspace import Workspace
 from wfcast.days import day_number, to_date, today
-from wfcast.geo.grids import to_grid_crs
+from wfcast.geo.grids import cell_centres, to_grid_crs
+from wfcast.geo.regions import resolve_region
+from wfcast.geo.shapes import LONLAT, transformer
 from wfcast.sources import supply
+from wfcast.sources.earthengine.client import Account, connect
+from wfcast.sources.earthengine.listing import list_images, series_steps
+from wfcast.sources.earthengine.pixels import Read
 
 serve = fixtures.serve
 
@@ -92,6 +99,22 @@ def test_values_land_in_the_right_cell_and_unit(serve):
 
     (east, north), *_ = layer("wind_direction", AUGUST)
     assert np.abs(np.degrees(np.arctan2(east, north))).max() < 10.01 and east.min() < -0.1 < 0.1 < east.max()
+
+
+def test_a_request_can_carry_hundreds_of_bands(serve):
+    days = range(AUGUST, AUGUST + 100)
+    serve(World(set(days)))
+    workspace = Workspace.plan(None, None, 16_000, resolve_region(BOX))
+    bands = tuple(Band(name, (-10, 400)) for name in GRIDMET)
+    connect(Account())
+    steps = tuple(series_steps(assets.GRIDMET, list_images([assets.GRIDMET], days)))
+    read = Read(
+        Account(), assets.GRIDMET, (Band("th", (0, 360), smooth=False), *bands), steps, workspace.grid[:4, :4]
+    )
+    lon, lat = transformer(str(read.grid.crs), LONLAT).transform(*cell_centres(read.grid))
+    np.testing.assert_allclose(
+        read.plane(read.download(), 99, bands[-1]), truth(GRIDMET["erc"], lon, lat, days[99]), atol=0.1
+    )
 
 
 def test_a_composite_counts_from_the_day_it_ends(serve):

@@ -29,6 +29,7 @@ FIRES_ONLY = "fires"
 SEASONAL_YEARS = 10
 FIRST_DAY = day_number("2000-01-01")
 FORECAST_DAYS = 15
+NAMED_LAYERS = 4  # in a notice; more are only counted
 
 
 @dataclass
@@ -188,14 +189,12 @@ def _plan(workspace: Workspace, want: Want, ledger: Ledger) -> Plan:
 
 def _carry_out(workspace: Workspace, want: Want, plan: Plan, scheduler: str | None) -> list[tuple[Job, str]]:
     if plan.jobs:
-        things = [f"{sensor.upper()} fires" for sensor in want.sensors] + [
-            layer.name for layer in want.layers
-        ]
+        layers = [layer.name for layer in (*want.layers, *want.drivers)]
+        things = [f"{sensor.upper()} fires" for sensor in want.sensors]
+        things += layers if len(layers) <= NAMED_LAYERS else [f"{len(layers)} layers"]
+        source = SOURCE_NAMES[workspace.source]
         log.info(
-            "Fetching from %s what is missing of %s: %s.",
-            SOURCE_NAMES[workspace.source],
-            describe(want.days),
-            ", ".join(things + ["seasonal drivers"] * bool(want.drivers)),
+            "Fetching from %s what is missing of %s: %s.", source, describe(want.days), ", ".join(things)
         )
     failures = run_jobs(workspace, plan.jobs, scheduler)
     if not failures:

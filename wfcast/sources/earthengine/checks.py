@@ -66,7 +66,7 @@ def _check_bands(account: Account, asset: Asset, bands: tuple[Band, ...]) -> str
     packed, ranges = read.download(), []
     for band in bands:
         values = read.plane(packed, 0, band)
-        if np.isnan(values).all():
+        if np.isnan(values).all() or (asset.packing == Packing.BIT and values.all()):
             raise WfcastError(f"Its band {band.name} is masked all over the patch.")
         low, high = np.nanmin(values), np.nanmax(values)
         # A band that the server has already scaled would still be in range.

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
+from io import BytesIO
 from typing import Any
 from unittest.mock import patch
 
@@ -125,7 +126,9 @@ def compute_pixels(image: Any, grid: GeoBox) -> np.ndarray:
         "crsCode" if crs.startswith("EPSG:") else "crsWkt": crs,
     }
     with _explained():
-        bands = ee.data.computePixels({"expression": image, "fileFormat": "NUMPY_NDARRAY", "grid": layout})
+        content = ee.data.computePixels({"expression": image, "fileFormat": "NPY", "grid": layout})
+        # The client's own conversion refuses the long header that several hundred bands have.
+        bands = np.load(BytesIO(content), max_header_size=2**16)
         return bands.view(bands.dtype[0]).reshape(*grid.shape.yx, len(bands.dtype))
 
 

@@ -1,6 +1,6 @@
 """Jobs that bring fire detections from Earth Engine.
 
-Fire touches about one pixel in ten thousand, so its pixels are asked for as a list, on the asset's own lattice
+Fire pixels are rare, so they are asked for as a list, on the asset's own lattice
 and with their tags. Where a product did not look comes as a raster on our grid.
 """
 
@@ -164,41 +164,41 @@ class FireRead:
         """A record for each detection that the pixels show."""
         if not len(pixels):
             return no_records()
-        product, pixels = self.product, np.unique(pixels, axis=0)
-        table = pd.DataFrame(pixels, columns=["day", "lon", "lat", *product.bands])
-        x, y = to_grid_crs(pixels[:, 1], pixels[:, 2], self.grid)
-        places = np.column_stack([table.day, x / product.metres, y / product.metres])
-        # Pixels without a tag have nothing in common.
-        tags = np.where(table[product.tag] > 0, table[product.tag], -1 - table.index)
-        detection = detections_of(places, tags)
-        found, middles = table.groupby(detection).max(), centres(places, detection, product.least_pixels)
-        if product.is_crowded:
-            extra = buried(places, middles)
-            found, middles = (
-                pd.concat([found, table[extra]], ignore_index=True),
-                np.r_[middles, places[extra]],
-            )
-        lon, lat = transformer(str(self.grid.crs), LONLAT).transform(*middles[:, 1:].T * product.metres)
+        product, found = self.product, self._detections(np.unique(pixels, axis=0))
         minute = found[product.time] // 60 - found.day * 1440 if product.time else found.day * np.nan
         if product.time and minute.between(0, 1439).mean() < 0.5:
             raise WfcastError(f"Its {product.time} is not within each image's UTC day. Upgrade wfcast.")
         power = found[product.frp] * product.megawatts if product.frp else found.day * np.nan
+        return found[["lon", "lat"]].assign(
+            day=found.day.astype("int32"),
+            minute=minute.where(minute.between(0, 1439)),
+            sensor=product.sensor,
+            satellite=product.satellite,
+            frp=power.where(power >= 0),
+            footprint=np.nan,
+            provisional=not product.is_archive,
+            flagged=False,
+            twin=0,
+            perimeter=None,
+        )
+
+    def _detections(self, pixels: np.ndarray) -> pd.DataFrame:
+        """The pixels' columns, with a row for each detection and its centre as the position."""
+        product = self.product
+        table = pd.DataFrame(pixels, columns=["day", "lon", "lat", *product.bands])
+        x, y = to_grid_crs(pixels[:, 1], pixels[:, 2], self.grid)
+        places = np.column_stack([table.day, x / product.metres, y / product.metres])
+        # Pixels without a tag have nothing in common.
+        detection = detections_of(
+            places, np.where(table[product.tag] > 0, table[product.tag], -1 - table.index)
+        )
+        middles = centres(places, detection, product.least_pixels)
+        lon, lat = transformer(str(self.grid.crs), LONLAT).transform(*middles[:, 1:].T * product.metres)
+        found = table.groupby(detection).max().assign(lon=lon, lat=lat)
         return (
-            found[["day"]]
-            .astype("int32")
-            .assign(
-                minute=minute.where(minute.between(0, 1439)),
-                lon=lon,
-                lat=lat,
-                sensor=product.sensor,
-                satellite=product.satellite,
-                frp=power.where(power >= 0),
-                footprint=np.nan,
-                provisional=not product.is_archive,
-                flagged=False,
-                twin=0,
-                perimeter=None,
-            )
+            pd.concat([found, table[buried(places, middles)]], ignore_index=True)
+            if product.is_crowded
+            else found
         )
 
 
@@ -223,22 +223,22 @@ def fire_jobs(
             reads = [
                 FireRead(account, p, tuple(products[p][day] for day in batch), workspace.grid) for p in used
             ]
-            gaps = [read.gaps for read in reads if read.gaps]
-            revision = Revision(sensor, None, frozenset(batch))
-            yield Job(
-                " + ".join(product.id for product in used) + " (fires)",
-                len(reads) + sum(read.requests for read in gaps),
-                int(len(reads) * len(batch) * area / 1e6 * LIST_BYTES_A_KM2)
-                + sum(read.bytes for read in gaps),
-                partial(_download, reads),
-                partial(
-                    _deliver,
-                    reads,
-                    unfinished,
-                    Delivery({(sensor, day): missing[day][1] for day in batch}, revision=revision),
-                ),
-                revision,
-            )
+            yield _job(sensor, reads, {day: missing[day][1] for day in batch}, unfinished)
+
+
+def _job(sensor: str, reads: list[FireRead], stamps: dict[int, str], unfinished: set[Image]) -> Job:
+    gaps = [read.gaps for read in reads if read.gaps]
+    listed = sum(len(read.images) * footprint(read.grid).area / 1e6 * LIST_BYTES_A_KM2 for read in reads)
+    revision = Revision(sensor, None, frozenset(stamps))
+    delivery = Delivery({(sensor, day): stamp for day, stamp in stamps.items()}, revision=revision)
+    return Job(
+        " + ".join(read.product.id for read in reads) + " (fires)",
+        len(reads) + sum(read.requests for read in gaps),
+        int(listed) + sum(read.bytes for read in gaps),
+        partial(_download, reads),
+        partial(_deliver, reads, unfinished, delivery),
+        revision,
+    )
 
 
 def _unfinished(by_day: dict[int, Image]) -> Image | None:
@@ -252,11 +252,9 @@ def _choose(day: int, offered: dict[Product, Image]) -> dict[Product, Image]:
     archives = {product: image for product, image in offered.items() if product.is_archive}
     recent = {product: image for product, image in offered.items() if not product.is_archive}
     is_modis = any(product.sensor == MODIS for product in archives)
-    return (
-        archives
-        if not recent or (is_modis and (len(archives) > 1 or day < today() - ARCHIVE_LAG_DAYS))
-        else recent
-    )
+    if is_modis and (len(archives) > 1 or day < today() - ARCHIVE_LAG_DAYS):
+        return archives
+    return recent or archives
 
 
 def _download(reads: list[FireRead]) -> list[tuple[np.ndarray, np.ndarray | None]]:

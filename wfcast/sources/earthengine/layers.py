@@ -95,7 +95,7 @@ def _steps(needs: list[Need], images: Listing, days: range) -> Iterator[tuple[Ne
         elif need.is_driver:
             yield need, listing.seasonal_steps(asset, images, seasonal.periods_within(days))
         elif asset.form == Form.FORECAST:
-            first = max(days.start, today() - LONGEST_LAG_DAYS, observed_until[need.item])
+            first = max(days.start, today() - LONGEST_LAG_DAYS, observed_until.get(need.item, 0))
             yield need, listing.forecast_steps(asset, images, range(first, days.stop))
         else:
             steps = listing.series_steps(asset, images)
