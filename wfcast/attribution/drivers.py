@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from odc.geo.geobox import GeoBox
 
+from wfcast.attribution.areas import cells_holding
 from wfcast.attribution.shapley import Shapley
 from wfcast.attribution.subject import Totals
 from wfcast.attribution.tiles import forecast_subject
 from wfcast.features.fire import days_before
 from wfcast.forecast.planning import Plan
-from wfcast.geo.grids import apply, locate
+from wfcast.geo.grids import apply
 
 # Exact up to six groups, which is all that fire history has.
 ORDERS = 12
@@ -27,9 +28,7 @@ def drivers(
     burning = plan.evidence.fires.detections.during(days_before(plan.issue(date), 1))
 
     def chosen(grid: GeoBox) -> np.ndarray:
-        row, col, inside = locate(x, y, grid)
-        mask = np.zeros(grid.shape.yx, bool)
-        mask[row[inside].astype(np.intp), col[inside].astype(np.intp)] = True
+        mask = cells_holding(x, y, grid)
         return mask & ~burning.presence(grid) if new_only else mask
 
     subject = forecast_subject(plan, date, chosen)

@@ -17,12 +17,12 @@ class IntegratedGradients:
 
     def __call__(self, scene: Scene) -> Attribution:
         nodes, weights = np.polynomial.legendre.leggauss(self.steps)
-        change, mean = scene.inputs - scene.start, torch.zeros_like(scene.inputs)
+        change, mean = scene.change, torch.zeros_like(scene.inputs)
         for batch in scene.batches(self.steps):
             gradients = _gradients(scene, scene.start, change, (nodes[batch] + 1) / 2)
             for gradient, weight in zip(gradients, weights[batch] / 2, strict=True):
                 mean.add_(gradient, alpha=weight)
-        return _attribution(scene, mean * change, scene.forecast_one(scene.start))
+        return _attribution(scene, mean * change)
 
 
 @dataclass(frozen=True)
@@ -43,19 +43,17 @@ class ExpectedGradients:
 
     def __call__(self, scene: Scene) -> Attribution:
         count = len(self.shares)
-        total, draws, starts = torch.zeros_like(scene.inputs), [], []
+        total, draws = torch.zeros_like(scene.inputs), []
         for batch in scene.batches(count):
             start = scene.start
             if scene.reference:
                 start = torch.stack([scene.reference(draw) for draw in range(count)[batch]])
-                starts += [scene.forecast_one(planes) for planes in start]
             change = scene.inputs - start
             values = _gradients(scene, start, change, self.shares[batch]).mul_(change)
             total += values.sum(0)
             draws.append(as_array(scene.by_group(values).sum((1, 2))))
         first, second = np.concatenate(draws).reshape(count // 2, 2, -1).transpose(1, 0, 2)
-        at_start = np.mean(starts, axis=0) if starts else scene.forecast_one(scene.start)
-        return _attribution(scene, total / count, at_start, (first - second) / count)
+        return _attribution(scene, total / count, (first - second) / count)
 
 
 def _gradients(scene: Scene, start: Tensor, change: Tensor, shares: np.ndarray) -> Tensor:
@@ -64,10 +62,15 @@ def _gradients(scene: Scene, start: Tensor, change: Tensor, shares: np.ndarray) 
         return torch.autograd.grad(scene.forecast(points).sum(), points)[0]
 
 
-def _attribution(
-    scene: Scene, values: Tensor, start: np.ndarray, deviations: np.ndarray | None = None
-) -> Attribution:
+def _attribution(scene: Scene, values: Tensor, deviations: np.ndarray | None = None) -> Attribution:
     maps = scene.by_group(values).permute(2, 0, 1).cpu().numpy()
     by_group, by_channel = maps.sum(axis=(1, 2), dtype=float), as_array(values.sum((0, 1)))
     forecast = scene.spread(scene.forecast_one(scene.inputs))
-    return Attribution(forecast, start.sum(), maps, by_group, by_channel, deviations)
+    return Attribution(
+        forecast,
+        scene.spread(scene.forecast_at_start() - scene.at_baseline),
+        maps,
+        by_group,
+        by_channel,
+        deviations,
+    )

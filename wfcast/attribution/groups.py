@@ -1,10 +1,11 @@
 """A model's input channels, gathered into groups that an analyst can name."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+import numpy as np
 
 from wfcast.cube.catalogue import layer_named
-from wfcast.features.fire import FIRE_CHANNELS
 from wfcast.features.recipe import Recipe
 
 YESTERDAY, OLDER = "Yesterday's fire", "Older fire (2-7 days ago)"
@@ -27,10 +28,13 @@ LAYER_GROUPS = {
     "Rain": r"precipitation",
     "Drought": r"drought",
     "Fuel dryness": r"erc",
-    "Vegetation": r"ndvi|tree_cover",
+    "Vegetation": r"ndvi|evi2|tree_cover",
     "Land cover": r"cover_.*|land_cover",
     "Terrain": r"elevation|slope|aspect",
-    "People and roads": r"population|distance_to_(settlement|road|railway)",
+    "People": r"population|distance_to_(settlement|road|railway)",
+    "Surface reflectance": r"viirs_(m11|i1|i2)",
+    "Forecast wind": r"forecast_wind_(speed|direction|u|v)",
+    "Forecast weather": r"forecast_(precipitation|temperature|humidity)",
 }
 
 # Each channel's group in the model's order; None for one that is never changed.
@@ -38,11 +42,16 @@ Grouping = dict[str, str | None]
 
 
 def recipe_grouping(recipe: Recipe) -> Grouping:
-    grouping = {channel: _matching(FIRE_GROUPS, channel) for channel in FIRE_CHANNELS}
+    grouping = {channel: _matching(FIRE_GROUPS, channel) for channel in recipe.channels}
     for layer in recipe.layers:
-        *values, known = layer.channels
-        grouping |= dict.fromkeys(values, layer_group(layer.name)) | {known: None}
+        group = layer_group(layer.name)
+        grouping |= {name: None if name == f"{layer.name}_known" else group for name in layer.channels}
     return grouping
+
+
+def membership(grouping: Grouping, groups: Sequence[str]) -> np.ndarray:
+    """1 where a channel belongs to a group, as (group, channel)."""
+    return np.array([[owner == group for owner in grouping.values()] for group in groups], np.float32)
 
 
 def layer_group(name: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -13,11 +14,15 @@ class Scene:
     """Planes are (row, column, channel): the layout that fast convolutions want."""
 
     # Takes (batch, channel, row, column) and gives probabilities as (batch, lead, row, column).
-    model: nn.Module
+    model: Callable[[Tensor], Tensor]
+    # The part of it that has layers to look into.
+    network: nn.Module
     lead: int
     inputs: Tensor
-    # The baseline, but with the day's reach mask: from here to `inputs` the forecast has no step.
+    # The baseline's inputs. The reach mask stays the day's, so from here to `inputs` the forecast has no step.
     start: Tensor
+    # The counted cells' probability at the baseline itself, where no fire opens the mask.
+    at_baseline: float | np.ndarray
     # The cells whose probabilities add up to what is explained, as (row, column).
     counted: Tensor
     # The cells that this scene sees far enough around, and no other scene answers for.
@@ -28,7 +33,26 @@ class Scene:
     summary: tuple[int, Tensor] | None = None
     # The start of each draw of expected gradients, where there is more than one.
     reference: Callable[[int], Tensor] | None = None
+    draws: int = 0
     batch_size: int = 1
+
+    @cached_property
+    def change(self) -> Tensor:
+        return self.inputs - self.start
+
+    @property
+    def present(self) -> np.ndarray:
+        """Which groups differ from their baseline anywhere."""
+        return as_array(self.members @ self.change.abs().sum((0, 1))) > 0
+
+    def showing(self, coalitions: np.ndarray) -> Tensor:
+        """Inputs in which each coalition's groups are as they were, and all others at the baseline."""
+        shown = self.tensor(coalitions)
+        batch = torch.addcmul(self.start, (shown @ self.members)[:, None, None], self.change)
+        if self.summary:
+            channel, sources = self.summary
+            batch[..., channel] += self.change[..., channel] * (sources @ shown.T > 0).permute(2, 0, 1)
+        return batch
 
     def forecast(self, batch: Tensor) -> Tensor:
         """The probabilities of the counted cells, as (batch, cell)."""
@@ -37,6 +61,12 @@ class Scene:
     @torch.no_grad()
     def forecast_one(self, planes: Tensor) -> np.ndarray:
         return as_array(self.forecast(planes[None])[0])
+
+    def forecast_at_start(self) -> np.ndarray:
+        """With references, the mean over them."""
+        if not self.reference:
+            return self.forecast_one(self.start)
+        return np.mean([self.forecast_one(self.reference(draw)) for draw in range(self.draws)], axis=0)
 
     def in_batches_of(self, size: int) -> "Scene":
         return replace(self, batch_size=size)
@@ -66,9 +96,9 @@ class Scene:
 class Attribution:
     """One scene's share of an explanation. All of it adds up over scenes."""
 
-    # The counted cells' probabilities as (row, column), and their sum at the scene's start.
+    # The counted cells' probabilities, and what the step from the baseline to the start adds, as (row, column).
     forecast: np.ndarray
-    start: float
+    reach: np.ndarray
     # As (group, row, column).
     maps: np.ndarray
     by_group: np.ndarray

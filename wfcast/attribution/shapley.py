@@ -8,7 +8,6 @@ from math import comb
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from wfcast.attribution.scene import Attribution, Scene, as_array
 
@@ -50,22 +49,23 @@ class Shapley:
 
     @torch.no_grad()
     def __call__(self, scene: Scene) -> Attribution:
-        change = scene.inputs - scene.start
         # Around a small fire most groups are at their baseline, and coalitions that differ in those are one.
-        present = as_array(scene.by_group(change.abs()).amax((0, 1))) > 0
+        present = scene.present
+        # They come out sorted: the empty one first, and the full one last.
         coalitions, same_as = np.unique(self.coalitions & present, axis=0, return_inverse=True)
         weights = np.zeros((len(coalitions), len(present)))
         np.add.at(weights, same_as, self.weights * present)
 
         values, totals = np.zeros((len(present), int(scene.counted.sum()))), np.zeros(len(coalitions))
         for batch in scene.batches(len(coalitions)):
-            forecasts = as_array(scene.forecast(_showing(scene, scene.tensor(coalitions[batch]), change)))
+            forecasts = as_array(scene.forecast(scene.showing(coalitions[batch])))
             values += np.einsum("kg,kc->gc", weights[batch], forecasts)
             totals[batch] = forecasts.sum(axis=1)
+            if batch.start == 0:
+                reach = scene.spread(forecasts[0] - scene.at_baseline)
 
-        # The coalitions are sorted: the empty one is the first, and the full one the last.
         forecast, deviations = scene.spread(forecasts[-1]), self._deviations(totals[same_as])
-        return Attribution(forecast, totals[0], scene.spread(values), values.sum(axis=1), None, deviations)
+        return Attribution(forecast, reach, scene.spread(values), values.sum(axis=1), None, deviations)
 
     def _deviations(self, totals: np.ndarray) -> np.ndarray | None:
         if self.joinings is None:
@@ -73,12 +73,3 @@ class Shapley:
         before, after = totals[self.joinings]
         by_pair = (after - before).mean(axis=1)
         return (by_pair - by_pair.mean(axis=0)) / np.sqrt(len(by_pair) * (len(by_pair) - 1))
-
-
-def _showing(scene: Scene, coalitions: Tensor, change: Tensor) -> Tensor:
-    """Inputs in which each coalition's groups are as they were, and all others at the baseline."""
-    batch = torch.addcmul(scene.start, (coalitions @ scene.members)[:, None, None], change)
-    if scene.summary:
-        channel, sources = scene.summary
-        batch[..., channel] += change[..., channel] * (sources @ coalitions.T > 0).permute(2, 0, 1)
-    return batch

@@ -1,5 +1,6 @@
 """What is explained, whatever it comes from, and the sum of its scenes' attributions."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,16 +10,20 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 import torch
 from odc.geo.geobox import GeoBox
+from scipy.ndimage import gaussian_filter
 from torch import nn
 
 from wfcast.attribution.groups import REACH, Grouping
 from wfcast.attribution.scene import Attribution, Scene
-from wfcast.forecast.inference import ACCELERATOR_BATCH_CELLS, CPU_BATCH_CELLS, arithmetic
+from wfcast.forecast.inference import ACCELERATOR_BATCH_CELLS, CPU_BATCH_CELLS, _core_pool, arithmetic
 from wfcast.models.devices import shrinking
+from wfcast.models.windows import STEP, WINDOW, Windowed
 from wfcast.parallel import run_tasks
 from wfcast.progress import track
 
 Result = TypeVar("Result")
+
+BLAZE_CELLS = 20
 
 
 class Piece(Protocol):
@@ -56,7 +61,10 @@ class Subject:
     # Expected burning cells in no piece, which no input changes.
     beyond: float = 0.0
     scheduler: str | None = None
-    threads: int = 1
+    # Whether the forecast is the background rate beyond the reach of fire.
+    has_reach: bool = True
+    on_cpu: bool = False
+    shows_progress: bool = False
 
     @property
     def share(self) -> float:
@@ -67,11 +75,22 @@ class Subject:
     def baseline(self) -> float:
         return self.beyond + self.share * sum(piece.baseline for piece in self.pieces)
 
+    def prediction(self, blazes: Sequence["Blaze"]) -> float:
+        return self.beyond + self.share * sum(blaze.expected for blaze in blazes)
+
     def run(self, methods: Sequence[Callable[[Scene], Result]]) -> Iterator[tuple[Piece, Result]]:
         """Apply each member's method to its pieces. Only a few scenes are in memory at once."""
-        tasks = (partial(_run, methods[piece.member], piece.ready()) for piece in self.pieces)
-        results = run_tasks(tasks, self.scheduler, self.threads)
-        return zip(track(self.pieces, "Explaining"), results, strict=True)
+        threads = (
+            torch.get_num_threads() if self.on_cpu and len(self.pieces) > 1 and not self.scheduler else 1
+        )
+        run = _run if threads == 1 else _run_on_one_core
+        tasks = (partial(run, methods[piece.member], piece.ready()) for piece in self.pieces)
+        pieces = track(self.pieces, "Explaining") if self.shows_progress else self.pieces
+        return zip(pieces, run_tasks(tasks, self.scheduler, threads), strict=True)
+
+
+def _run_on_one_core(method: Callable[[Scene], Result], piece: Piece) -> Result:
+    return _core_pool(os.getpid()).submit(_run, method, piece).result()
 
 
 def _run(method: Callable[[Scene], Result], piece: Piece) -> Result:
@@ -79,16 +98,13 @@ def _run(method: Callable[[Scene], Result], piece: Piece) -> Result:
     device = scene.inputs.device
     budget = CPU_BATCH_CELLS if device.type == "cpu" else ACCELERATOR_BATCH_CELLS
     with arithmetic(device, "float32"):
-        most = max(budget // scene.counted.numel(), 1)
+        overlap = (WINDOW // STEP) ** 2 if isinstance(scene.network, Windowed) else 1
+        most = max(budget // (overlap * scene.counted.numel()), 1)
         return shrinking(lambda size: method(scene.in_batches_of(size)), most)[0]
 
 
-def membership(grouping: Grouping, groups: Sequence[str]) -> torch.Tensor:
-    return torch.tensor([[owner == group for owner in grouping.values()] for group in groups]).float()
-
-
 class Blaze(NamedTuple):
-    """Where a scene's forecast peaks, and the expected burning cells that the scene holds."""
+    """The expected burning cells that a scene holds, and where they lie thickest."""
 
     expected: float
     row: int
@@ -96,7 +112,8 @@ class Blaze(NamedTuple):
 
     @classmethod
     def of(cls, piece: Piece, forecast: np.ndarray) -> "Blaze":
-        row, col = np.add(np.unravel_index(forecast.argmax(), forecast.shape), piece.corner).tolist()
+        densest = gaussian_filter(forecast, BLAZE_CELLS, mode="constant", truncate=2).argmax()
+        row, col = np.add(np.unravel_index(densest, forecast.shape), piece.corner).tolist()
         return cls(float(forecast.sum(dtype=float)), row, col)
 
 
@@ -114,8 +131,9 @@ class Totals:
     def add(self, piece: Piece, part: Attribution) -> None:
         share, blaze = self.subject.share, Blaze.of(piece, part.forecast)
         self.blazes.append(blaze)
-        self.reach += share * (part.start - piece.baseline)
-        self.misses += share * abs(part.by_group.sum() - (blaze.expected - part.start))
+        reach = part.reach.sum(dtype=float)
+        self.reach += share * reach
+        self.misses += share * abs(piece.baseline + reach + part.by_group.sum() - blaze.expected)
         self.by_group += share * part.by_group
         if part.by_channel is not None:
             for channel, value in zip(self.subject.groupings[piece.member], part.by_channel, strict=True):
@@ -126,11 +144,13 @@ class Totals:
 
     @property
     def prediction(self) -> float:
-        return self.subject.beyond + self.subject.share * sum(blaze.expected for blaze in self.blazes)
+        return self.subject.prediction(self.blazes)
 
     @property
     def contributions(self) -> dict[str, float]:
-        return ranked(self._named(self.by_group) | {REACH: float(self.reach)})
+        return ranked(
+            self._named(self.by_group) | ({REACH: float(self.reach)} if self.subject.has_reach else {})
+        )
 
     @property
     def standard_errors(self) -> dict[str, float] | None:

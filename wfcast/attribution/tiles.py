@@ -1,31 +1,30 @@
 """A workspace's forecast as a subject: the tiles that `predict` runs, cut down to the cells in question."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 import torch
 from odc.geo.geobox import GeoBox
 from scipy.ndimage import maximum_filter
 
-from wfcast.attribution.groups import OLDER, YESTERDAY, group_names, recipe_grouping
+from wfcast.attribution.areas import Chooser
+from wfcast.attribution.groups import group_names, recipe_grouping
 from wfcast.attribution.scene import Scene
-from wfcast.attribution.subject import Subject, membership
+from wfcast.attribution.staging import stage
+from wfcast.attribution.subject import Subject
 from wfcast.features.fire import HISTORY_DAYS, RECENT_DAYS, days_before
 from wfcast.features.recipe import Evidence, build_inputs
 from wfcast.forecast.inference import Model
-from wfcast.forecast.planning import ChunkForecast, Plan, region_cells
+from wfcast.forecast.planning import ChunkForecast, Plan, known_cells, region_cells
 from wfcast.geo.grids import window
-from wfcast.models.forecaster import RECENT_FIRE, within_reach
+from wfcast.models.forecaster import within_reach
+from wfcast.models.windows import Windowed
 
-# The reach mask opens at any `recent_fire` above 0. This much opens it and is nothing to a network.
-JUST_ABOVE_ZERO = 1e-20
 # References are drawn from a lattice of about this many places along the grid's longer side.
 PLACES_ALONG = 500
-
-# Which cells of a part of the workspace's grid are asked about.
-Chooser = Callable[[GeoBox], np.ndarray]
+# The longest side of a tile, which bounds what gradients keep in memory. A windowed network keeps far more.
+LARGEST_TILE, LARGEST_WINDOWED_TILE = 192, 96
 
 
 @dataclass(frozen=True)
@@ -46,36 +45,22 @@ class Tile:
     elsewhere: np.ndarray | None = None
 
     @property
+    def background(self) -> float:
+        return self.model.background(self.evidence.fires.sensor, self.lead)
+
+    @property
     def baseline(self) -> float:
-        return self.model.background(self.evidence.fires.sensor, self.lead) * int(self.counted.sum())
+        return self.background * int(self.counted.sum())
 
     def ready(self) -> "Tile":
         return replace(self, evidence=self.evidence.cut(self.issue, self.grid))
 
     def scene(self) -> Scene:
-        forecaster, recipe = self.model.forecaster, self.model.card.recipe
-        put = partial(torch.as_tensor, device=forecaster.background.device)
-        planes = build_inputs(recipe, self.evidence, self.issue, self.grid)
-        inputs = put(planes).permute(1, 2, 0).contiguous()
-        members = put(membership(recipe_grouping(recipe), self.groups))
-        start = inputs * (1 - members.sum(0))
-        start[..., RECENT_FIRE] *= JUST_ABOVE_ZERO
-        counted, owned = (put(np.pad(mask, forecaster.halo)) for mask in (self.counted, self.owned))
-        # `recent_fire` is set wherever one of these two groups has fire.
-        sources = (inputs.abs() @ members.T > 0) * put([name in (YESTERDAY, OLDER) for name in self.groups])
-        scene = Scene(
-            forecaster, self.lead, inputs, start, counted, owned, members, (RECENT_FIRE, sources.float())
+        planes = build_inputs(self.model.card.recipe, self.evidence, self.issue, self.grid)
+        counted, owned = (np.pad(mask, self.model.forecaster.halo) for mask in (self.counted, self.owned))
+        return stage(
+            self.model, planes, self.lead, self.groups, counted, owned, self.background, self.elsewhere
         )
-        return scene if self.elsewhere is None else replace(scene, reference=partial(self._reference, start))
-
-    def _reference(self, start: torch.Tensor, draw: int) -> torch.Tensor:
-        """No fire, and wherever a layer is known, its value at another place and time."""
-        assert self.elsewhere is not None
-        recipe, reference = self.model.card.recipe, start.clone()
-        for layer in recipe.layers:
-            *values, known = map(recipe.channels.index, layer.channels)
-            reference[..., values] = start[..., known, None] * start.new_tensor(self.elsewhere[draw, values])
-        return reference
 
 
 def forecast_subject(
@@ -88,13 +73,11 @@ def forecast_subject(
     def counted(grid: GeoBox) -> np.ndarray:
         if not (asked := chosen(grid)).any():
             return asked
-        looked = plan.evidence.fires.coverage.satellite_counts(days_before(issue, 1), grid)[0] > 0
-        return asked & looked & region_cells(workspace.forecast_area, grid)
+        return asked & known_cells(plan.evidence, issue, workspace.forecast_area, grid)
 
     networks = [model.forecaster.network for model in plan.models]
-    subject = Subject(
-        workspace.grid, group_names(groupings), groupings, networks, counted, threads=plan.threads
-    )
+    subject = Subject(workspace.grid, group_names(groupings), groupings, networks, counted)
+    subject.on_cpu = plan.models[0].forecaster.background.device.type == "cpu"
     for (rows, cols), task in zip(plan.chunks, plan.tasks(date, workspace.forecast_area), strict=True):
         asked = counted(task.grid)
         wanted = asked
@@ -104,6 +87,7 @@ def forecast_subject(
         subject.cells += (cells := int(np.count_nonzero(asked)))
         for member, model in enumerate(plan.models if wanted.any() else ()):
             tiles = list(_tiles(task, member, (rows.start, cols.start), subject.groups, asked, wanted))
+            tiles.sort(key=lambda tile: -tile.owned.size)  # so that the cores finish together
             untouched = cells - sum(np.count_nonzero(tile.counted) for tile in tiles)
             subject.beyond += float(subject.share * model.background(plan.sensor, plan.lead) * untouched)
             subject.pieces += (
@@ -123,7 +107,9 @@ def _tiles(
     model, left = task.models[member], wanted.copy()
     reach, halo, stride = model.forecaster.reach, model.forecaster.halo, model.forecaster.network.stride
     recent = task.evidence.fires.detections.during(days_before(task.issue, RECENT_DAYS))
-    for box in model.tiles(task.evidence, task.issue, task.grid):
+    largest = LARGEST_WINDOWED_TILE if isinstance(model.forecaster.network, Windowed) else LARGEST_TILE
+    tiler = replace(model, largest_tile=min(largest, model.largest_tile))
+    for box in tiler.tiles(task.evidence, task.issue, task.grid):
         cells = np.s_[box.row : box.row + box.height, box.col : box.col + box.width]
         if not left[cells].any():
             continue

@@ -1,0 +1,114 @@
+"""Which part of a forecast is asked about: the region, one fire, a place or the polygons of a file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import shapely
+from odc.geo.geobox import GeoBox
+from scipy.ndimage import distance_transform_edt, label
+
+from wfcast.errors import WfcastError
+from wfcast.features.fire import RECENT_DAYS, days_before
+from wfcast.forecast.planning import Plan
+from wfcast.geo.distances import describe_distance, to_metres
+from wfcast.geo.grids import cell_centres, cell_size, cells_inside, locate, project_onto, to_grid_crs, window
+from wfcast.geo.regions import resolve_region
+from wfcast.geo.shapes import Bounds, wrap_longitude
+
+# In cells. A point this near a recent detection is at its fire, and detections twice as far apart are one fire.
+AT_FIRE = 4
+PLACE_RADIUS = 5
+# How far from the point a fire is followed.
+LONGEST_FIRE = 400
+
+# Which cells of a part of the workspace's grid are asked about.
+Chooser = Callable[[GeoBox], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Area:
+    name: str
+    chosen: Chooser
+    # In the grid's coordinates.
+    bounds: Bounds
+    # For the name of the default folder.
+    slug: str = ""
+
+    @classmethod
+    def inside(cls, name: str, shape: shapely.Geometry, slug: str = "") -> "Area":
+        return cls(name, partial(cells_inside, shape), shape.bounds, slug)
+
+
+def cells_holding(x: np.ndarray, y: np.ndarray, grid: GeoBox) -> np.ndarray:
+    row, col, inside = locate(x, y, grid)
+    mask = np.zeros(grid.shape.yx, bool)
+    mask[row[inside].astype(np.intp), col[inside].astype(np.intp)] = True
+    return mask
+
+
+def parse_point(at: str | tuple[float, float]) -> tuple[float, float]:
+    try:
+        lon, lat = map(float, at.split(",") if isinstance(at, str) else at)
+    except (TypeError, ValueError):
+        raise WfcastError(f"{at!r} is not a point. Write it as LON,LAT in degrees: -121.8,39.9.") from None
+    if not (abs(lat) <= 90 and abs(lon) <= 360):
+        raise WfcastError(f"{at!r} is not LON,LAT in degrees. Longitude comes first.")
+    return float(wrap_longitude(lon)), lat
+
+
+def whole_region(plan: Plan) -> Area:
+    return Area.inside(plan.workspace.region.name, plan.workspace.forecast_area)
+
+
+def outlined(plan: Plan, path: Path) -> Area:
+    """The cells whose centre is in a polygon. One that is smaller than a cell stands for the cell it is in."""
+    workspace = plan.workspace
+    if not path.is_file():
+        raise WfcastError(f"There is no file at {path}. --area takes a vector file of polygons.")
+    shape = project_onto(resolve_region(path.resolve()).outline, workspace.grid)
+    if not shape.intersects(workspace.forecast_area):
+        raise WfcastError(f"{path.name} lies outside {workspace.region.name}, where there is no forecast.")
+    parts = shapely.get_parts(shape)
+    small = parts[shapely.area(parts) < cell_size(workspace.grid) ** 2]
+    x, y = shapely.get_coordinates(shapely.point_on_surface(small)).T
+    bounds = (shape & workspace.forecast_area).bounds
+    return Area(
+        path.stem, lambda grid: cells_inside(shape, grid) | cells_holding(x, y, grid), bounds, path.stem
+    )
+
+
+def around(plan: Plan, date: int, at: tuple[float, float], radius: str | None) -> Area:
+    """The fire at a point. Where there is none, or with a `radius`, a disc around the point's cell."""
+    workspace, place = plan.workspace, "{:.8g},{:.8g}".format(*at)
+    x, y = to_grid_crs(np.array(at[:1]), np.array(at[1:]), workspace.grid)
+    if not shapely.intersects_xy(workspace.forecast_area, x, y).all():
+        raise WfcastError(
+            f"{place} lies outside {workspace.region.name}, where there is no forecast. Longitude comes first."
+        )
+    row, col = (int(index[0]) for index in locate(x, y, workspace.grid)[:2])
+    cell = window(workspace.grid, row, col, 1, 1)
+    if radius is None and (fire := _fire_at(plan, date, cell)):
+        x, y = fire
+        return Area(
+            f"the fire at {place}", partial(cells_holding, x, y), (x.min(), y.min(), x.max(), y.max()), place
+        )
+    metres = PLACE_RADIUS * cell_size(cell) if radius is None else to_metres(radius)
+    # A hair wider, so that centres at exactly this distance are inside the polygon.
+    disc = shapely.Point(cell.affine * (0.5, 0.5)).buffer(metres * 1.0001, quad_segs=64)
+    return Area.inside(f"{describe_distance(metres)} around {place}", disc, f"{place}-{metres:g}m")
+
+
+def _fire_at(plan: Plan, date: int, cell: GeoBox) -> tuple[np.ndarray, np.ndarray] | None:
+    """The centres of the cells within the model's reach of the fire here, and nearer to it than to another."""
+    grid, middle = cell.pad(LONGEST_FIRE), (LONGEST_FIRE, LONGEST_FIRE)
+    burned = plan.evidence.fires.detections.during(days_before(plan.issue(date), RECENT_DAYS)).presence(grid)
+    distance, nearest = distance_transform_edt(~burned, return_indices=True)
+    if not burned.any() or distance[middle] > AT_FIRE:
+        return None
+    fires = label(distance <= AT_FIRE)[0][tuple(nearest)]
+    ours = (fires == fires[middle]) & (distance <= max(model.card.reach for model in plan.models))
+    x, y = cell_centres(grid)
+    return x[ours], y[ours]

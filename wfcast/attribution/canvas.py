@@ -1,0 +1,47 @@
+"""Maps that are put together on disk, so that memory does not grow with the region."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+Cells = tuple[slice, slice]
+
+
+@dataclass
+class Canvas:
+    """Bands that are 0 but for the patches added to them. Patches may overlap and hang over the edge."""
+
+    folder: Path
+
+    def __post_init__(self) -> None:
+        # Each patch's first band, row and column, and where each ends.
+        self._boxes: list[tuple[int, ...]] = []
+
+    def add(self, patch: np.ndarray, corner: tuple[int, int], band: int = 0) -> None:
+        np.save(self.folder / f"{len(self._boxes)}.npy", patch.astype(np.float32, copy=False))
+        self._boxes.append((band, *corner, *np.add((band, *corner), patch.shape)))
+
+    def read(self, bands: int, cells: Cells) -> np.ndarray:
+        low, high = (0, cells[0].start, cells[1].start), (bands, cells[0].stop, cells[1].stop)
+        values, boxes = np.zeros(np.subtract(high, low), np.float32), np.reshape(self._boxes, (-1, 6))
+        starts, stops = np.maximum(boxes[:, :3], low), np.minimum(boxes[:, 3:], high)
+        for number in np.flatnonzero((starts < stops).all(axis=1)):
+            there, here = (
+                tuple(map(slice, starts[number] - origin, stops[number] - origin))
+                for origin in (boxes[number, :3], low)
+            )
+            values[here] += np.load(self.folder / f"{number}.npy", mmap_mode="r")[there]
+        return values
+
+    def clear(self) -> None:
+        self._boxes.clear()
+
+
+@contextmanager
+def scratch_canvas() -> Iterator[Canvas]:
+    with TemporaryDirectory(prefix="wfcast-explain-") as folder:
+        yield Canvas(Path(folder))
