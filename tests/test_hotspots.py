@@ -20,10 +20,10 @@ from scipy.spatial.distance import cdist
 
 import wfcast
 from tests.test_hotspots_statistics import dense, direct
-from wfcast.clustering import fire_field
 from wfcast.clustering.trends import PATTERNS
 from wfcast.cube.workspace import SIMULATION, Workspace
 from wfcast.days import day_number
+from wfcast.sources import supply
 
 BOX = (-121, 38, -119, 40)
 WEST, EAST = (-121, 38, -120, 40), (-120, 38, -119, 40)
@@ -201,10 +201,8 @@ def test_a_gap_in_the_record_does_not_split_a_fire():
 def test_a_remote_workspace_is_asked_for_a_stated_period(planted, monkeypatch):
     wfcast.ingest(planted, region=BOX)
     days, asked = range(day_number("2019-02-01"), day_number("2019-12-01")), []
-    monkeypatch.setattr(fire_field, "default_period", lambda _workspace: days)
-    monkeypatch.setattr(
-        fire_field, "ensure", lambda _workspace, days, **settings: asked.append((days, settings))
-    )
+    monkeypatch.setattr(supply, "default_period", lambda _workspace: days)
+    monkeypatch.setattr(supply, "ensure", lambda _workspace, days, **settings: asked.append((days, settings)))
     summary = wfcast.hotspots(sensor="modis", offline=True).summary
     assert asked == [(days, {"sensors": ["modis"], "offline": True})]
     assert summary["period"] == {"start": "2019-02-01", "end": "2019-11-30"}

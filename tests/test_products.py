@@ -79,7 +79,7 @@ def test_a_forecast_comes_with_a_stac_item_a_style_and_a_map():
     ingested(detections())
     (made,) = wfcast.predict(day(8), out="out")
     assert sorted(path.name for path in Path("out").iterdir()) == [
-        f"fire_probability_{day(8)}.{end}" for end in ("json", "png", "qml", "tif")
+        f"fire_probability_{day(8)}.{end}" for end in ("geojson", "json", "kml", "png", "qml", "tif")
     ]
     assert cog_validate(made.path, strict=True, quiet=True)[0]
     assert np.isnan(band(made.path)[cell_of(made.path, -121.7, 39)])  # on the grid, outside the region

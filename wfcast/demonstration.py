@@ -3,17 +3,18 @@
 import logging
 from pathlib import Path
 
+from wfcast.briefing.report import report
+from wfcast.clustering.analysis import hotspots
 from wfcast.cube.workspace import MANIFEST, Workspace
 from wfcast.errors import WfcastError
 from wfcast.files import PathLike, atomic
-from wfcast.jobs.predict import predict
 from wfcast.sources.simulation import simulate
 
 log = logging.getLogger(__name__)
 
 
 def demo(out: PathLike = "wfcast-demo", seed: int = 0) -> list[Path]:
-    """Write a forecast under `out`, and return the files. The last is a picture."""
+    """Write hotspots, a forecast and a report under `out`. Return the main files; the last is a picture."""
     folder = Path(out).expanduser()
     workspace = folder / f"simulated-island-{seed}"
     if not (workspace / MANIFEST).exists():
@@ -22,5 +23,8 @@ def demo(out: PathLike = "wfcast-demo", seed: int = 0) -> list[Path]:
             simulate(draft, seed)
     elif not Workspace.open(workspace).simulated:
         raise WfcastError(f"{workspace} holds real data. Give the demo another --out.")
-    (forecast,) = predict(workspace=workspace, out=folder)
-    return sorted(forecast.files, key=lambda file: file.suffix == ".png")
+    log.info("Finding hotspots, forecasting, and writing the briefing.")
+    found = hotspots(workspace=workspace, grid="2km")
+    briefing = report(workspace=workspace, out=folder)
+    cog, picture = briefing.forecasts[0].files[:2]
+    return [found.paths[0], cog, briefing.path, picture]

@@ -15,21 +15,10 @@ from wfcast.errors import WfcastError
 
 # In the order of a user's work. Each is a module of this package with a `command`.
 COMMANDS = (
-    "demo",
-    "fetch",
-    "ingest",
-    "info",
-    "predict",
-    "explain",
-    "evaluate",
-    "report",
-    "hotspots",
-    "occurrence",
-    "train",
-    "models",
-    "doctor",
+    *("demo", "fetch", "ingest", "info"),
+    *("predict", "explain", "evaluate", "report", "publish"),
+    *("hotspots", "occurrence", "train", "models", "doctor"),
 )
-COMMANDS = tuple(name for name in COMMANDS if os.path.exists(f"{os.path.dirname(__file__)}/{name}.py"))  # type: ignore[assignment]  # noqa: PTH110, PTH120
 
 
 class Commands(click.Group):

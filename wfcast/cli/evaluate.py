@@ -44,6 +44,18 @@ def command(as_json: bool, **settings: Any) -> None:
     if as_json:
         click.echo(to_json(result))
         return
+    click.echo(result["title"] + "\n")
+    _print_scores(result)
+    if "centre_crops" in result:
+        click.echo(
+            "\nCentre crops of 32×32 cells. They are centred on the next day's fire, which flatters every score:\n"
+        )
+        _print_scores(result["centre_crops"])
+    click.echo()
+    print_paths(result["files"])
+
+
+def _print_scores(result: dict[str, Any]) -> None:
     columns = {"model": result, **result["baselines"]}
     rows = [
         [
@@ -61,7 +73,6 @@ def command(as_json: bool, **settings: Any) -> None:
             [label, *(f"{of['confusion'][key]:,}" for of in columns.values())]
             for key, label in CONFUSION.items()
         ]
-    click.echo(result["title"] + "\n")
     print_table(["", *columns], rows)
     if intervals := result.get("intervals"):
         click.echo()
@@ -69,5 +80,3 @@ def command(as_json: bool, **settings: Any) -> None:
             ["95% intervals", "from", "to"],
             ([name.replace("_", " "), *map(number, ends)] for name, ends in intervals.items()),
         )
-    click.echo()
-    print_paths(result["files"])

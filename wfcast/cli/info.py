@@ -30,10 +30,13 @@ def command(workspace: Path | None, as_json: bool) -> None:
             f"\n{sensor.upper()} ({', '.join(fires['satellites'])}): {fires['records']:,} records and "
             f"{fires['static_records']:,} of static heat, over {fires['share_of_region']:.0%} of the region"
         )
-        for status in ("complete", "partial", "gaps"):
+        for status in ("complete", "partial", "gaps", *["failed"] * bool(fires["failed"])):
             click.echo(f"  {status:9}{_listed(fires[status]) or 'none'}")
-    for number, (name, layer) in enumerate(held["layers"].items()):
-        click.echo("\n" * (number == 0) + f"{name} ({layer['unit']}): {_listed(layer['days']) or 'static'}")
+    if held["layers"]:
+        click.echo()
+    for name, layer in held["layers"].items():
+        forecast = f" (a weather forecast for {_listed(layer['forecast'])})" if layer["forecast"] else ""
+        click.echo(f"{name} ({layer['unit']}): {_listed(layer['days']) or 'static'}{forecast}")
 
 
 def _listed(periods: list[str]) -> str:

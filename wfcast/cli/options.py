@@ -26,7 +26,10 @@ workspace = click.option(
     help="The workspace folder.  [default: ./wfcast-data]",
 )
 out = click.option("--out", type=PATH, help="The folder to write to.  [default: inside the workspace]")
-region = click.option("--region", help="A US state, west,south,east,north in degrees, or a vector file.")
+region = click.option(
+    "--region",
+    help="A US state, west,south,east,north in degrees, or a vector file. `fetch` also takes a country.",
+)
 period = together(
     click.option("--start", metavar="DATE", help="The first day, as YYYY-MM-DD."),
     click.option("--end", metavar="DATE", help="The last day."),

@@ -17,6 +17,8 @@ from wfcast.cli.printing import print_paths
 @options.workspace
 @options.sensor
 @options.data
+@click.option("--assets", type=options.PATH, help="Rank the points, lines or polygons of this file by risk.")
+@click.option("--assets-crs", metavar="CRS", help="That file's coordinate system, if it lacks one.")
 @options.device
 @options.precision
 @options.scheduler

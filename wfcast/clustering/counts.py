@@ -27,14 +27,12 @@ from wfcast.geo.distances import describe_distance
 from wfcast.geo.grids import cells_inside, locate, project_onto, to_grid_crs, window
 from wfcast.geo.regions import Region
 from wfcast.geo.shapes import project
-from wfcast.sources.ingest import Ingested, ingest
+from wfcast.sources.ingest import UNOUTLINED, Ingested, ingest
 
 log = logging.getLogger(__name__)
 
 EVENTS, FIRE_DAYS, RECORDS = UNITS = ("events", "fire-days", "records")
 MAX_CELLS = 40_000_000
-# The name that `ingest` gives a region that nobody outlined.
-UNOUTLINED = "the files' extent"
 HULL_NOTE = "Without --region, the study area is the hull of the fires, and all of it counts as land that was watched."
 
 

@@ -12,16 +12,16 @@ import shapely
 from wfcast.clustering.counts import UNOUTLINED, FireRecords, log_dropped, scratch_workspace
 from wfcast.clustering.field import WHOLE_PERIOD, Field, Scope, check_series, number_cells, periods_of
 from wfcast.clustering.weights import GridWeights
-from wfcast.cube.sensors import MODIS, REPORTED, VIIRS
+from wfcast.cube.sensors import REPORTED
 from wfcast.cube.workspace import Workspace
-from wfcast.days import describe, period, runs
+from wfcast.days import describe, runs
 from wfcast.errors import WfcastError
 from wfcast.geo.regions import Region
 from wfcast.sources.file_coverage import Claim, file_spans
 from wfcast.sources.fire_files import DATE, Layout, read_any, to_records
 from wfcast.sources.ingest import store_fires
 from wfcast.sources.satellites import identify
-from wfcast.sources.supply import FIRST_VIIRS_DAY, default_period, ensure
+from wfcast.sources.supply import ensure_analysis
 from wfcast.sources.tables import Table
 
 log = logging.getLogger(__name__)
@@ -32,14 +32,8 @@ DEFAULT_CELL_METRES = 2000.0
 def workspace_field(
     workspace: Workspace, scope: Scope, unit: str, sensor: str | None, offline: bool
 ) -> Field:
-    """A remote source gives a stated period and sensor, so the result does not depend on what is cached."""
-    if recent := default_period(workspace):
-        last = recent[-1] if scope.last is None else scope.last
-        first = scope.first if scope.first is not None else min(recent[0], last + 1 - len(recent))
-        scope = replace(scope, first=first, last=last)
-        sensor = sensor or (VIIRS if first >= FIRST_VIIRS_DAY else MODIS)
-        ensure(workspace, period(first, last), sensors=[sensor], offline=offline)
-    return _counted(workspace, scope, unit, sensor)
+    first, last, sensor = ensure_analysis(workspace, scope.first, scope.last, sensor, offline)
+    return _counted(workspace, replace(scope, first=first, last=last), unit, sensor)
 
 
 def files_field(paths: list[Path], scope: Scope, unit: str, layout: Layout, covers: Region | None) -> Field:

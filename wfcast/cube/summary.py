@@ -38,13 +38,19 @@ def info(workspace: PathLike | None = None) -> dict[str, Any]:
             "shape": list(opened.grid.shape.yx),
         },
         "fires": fires,
-        "layers": {
-            name: {
-                "unit": layer_named(name).unit,
-                "days": _periods({day for days in layers.periods(name) for day in days}),
-            }
-            for name in layers.names
-        },
+        "layers": {name: _layer(layers, name) for name in layers.names},
+    }
+
+
+def _layer(layers: LayerStore, name: str) -> dict[str, Any]:
+    def days(forecast: bool) -> set[int]:
+        pieces = (piece for piece in layers.pieces if piece.layer == name and piece.forecast == forecast)
+        return {day for piece in pieces for first, last in piece.periods for day in range(first, last + 1)}
+
+    return {
+        "unit": layer_named(name).unit,
+        "days": _periods(days(False) | days(True)),
+        "forecast": _periods(days(True)),
     }
 
 
@@ -54,14 +60,16 @@ def _coverage(coverage: Coverage, outline: shapely.Geometry) -> dict[str, Any]:
         min(span.days.start for span in coverage.spans),
         max(span.days.stop for span in coverage.spans),
     )
+    failed = coverage.lacking(outline, Status.FAILED)
     looked = shapely.union_all(list({span.area for span in coverage.complete_during(range(first, stop))}))
     return {
         "satellites": sorted({span.satellite for span in coverage.spans}),
-        "sources": sorted({span.source for span in coverage.spans}),
+        "sources": sorted({span.source for span in coverage.spans if span.status != Status.FAILED}),
         "share_of_region": round((looked & outline).area / outline.area, 3),
-        "complete": _periods(complete - partial),
+        "complete": _periods(complete - partial - failed),
         "partial": _periods(partial),
-        "gaps": _periods(set(range(first, stop)) - complete - partial),
+        "failed": _periods(failed),
+        "gaps": _periods(set(range(first, stop)) - complete - partial - failed),
     }
 
 

@@ -51,10 +51,10 @@ def open_cube(
         history, name = FireHistory.read(store, sensor, grid, days), sensor.upper()
         variables |= {
             f"fire_{sensor}": _lazy(
-                partial(_fire, history, False), days, grid, f"{name} fire in the cell", "1"
+                partial(_fire, history, layers, False), days, grid, f"{name} fire in the cell", "1"
             ),
             f"frp_{sensor}": _lazy(
-                partial(_fire, history, True), days, grid, f"Peak {name} fire radiative power", "MW"
+                partial(_fire, history, layers, True), days, grid, f"Peak {name} fire radiative power", "MW"
             ),
             f"satellites_{sensor}": _lazy(
                 history.coverage.satellite_counts, days, grid, f"{name} satellites that looked", "1", np.uint8
@@ -117,9 +117,12 @@ def _inside(outline: shapely.Geometry, _days: range, cells: GeoBox) -> np.ndarra
     return cells_inside(outline, cells)
 
 
-def _fire(history: FireHistory, as_power: bool, days: range, cells: GeoBox) -> np.ndarray:
+def _fire(history: FireHistory, layers: LayerStore, as_power: bool, days: range, cells: GeoBox) -> np.ndarray:
     """A detection is known even on a day that is not complete. Only its absence needs coverage."""
     looked = history.coverage.satellite_counts(days, cells) > 0
+    if (cloud := f"cloud_{history.sensor}") in layers.names:
+        hidden = _layer(layers, cloud, days, cells) == 1
+        looked = looked & ~hidden
     values = np.broadcast_to(np.where(looked, np.float32(0), np.nan), (len(days), *cells.shape.yx)).copy()
     seen = history.detections.during(days).on(cells)
     at = (seen.day - days.start, *seen.cells(cells))

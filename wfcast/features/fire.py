@@ -16,6 +16,8 @@ from wfcast.geo.grids import locate
 
 HISTORY_DAYS = 30
 RECENT_DAYS = 7
+# A fire counts as active this long after it was last seen: cloud and smoke often hide one for a day or two.
+ACTIVE_DAYS = 3
 CONTEXT_RADIUS = 36
 # The pixel of the daily MODIS and VIIRS fire rasters.
 RASTER_METRES = 926.6

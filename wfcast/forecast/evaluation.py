@@ -15,7 +15,7 @@ from wfcast.errors import WfcastError
 from wfcast.features.fire import days_before, fire_labels
 from wfcast.files import write_json
 from wfcast.forecast.baselines import baselines, blur_radius
-from wfcast.forecast.planning import ChunkForecast, Plan, warn_of_lacking
+from wfcast.forecast.planning import ChunkForecast, Plan, known_cells, warn_of_lacking
 from wfcast.forecast.seen import days_seen
 from wfcast.forecast.tallies import MODEL, Cells, Tallies
 from wfcast.geo.grids import cell_size
@@ -49,7 +49,7 @@ class ChunkVerification:
         }
 
         # Most cells are alike: the background rate and no fire. One entry a block stands for them all.
-        known = np.isfinite(probability) & np.isfinite(fire)
+        known = np.isfinite(probability + fire) & known_cells(task.evidence, task.issue, task.area, grid)
         background = np.fmin.reduce(probability, axis=None)
         quiet = known & (probability == background) & (fire == 0) & (rules["blur"] == 0)
         busy = known & ~quiet

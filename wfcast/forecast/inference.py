@@ -1,5 +1,6 @@
 """Running a stored next-day model over a chunk of the grid, tile by tile."""
 
+import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -17,6 +18,7 @@ from wfcast.features.fire import RECENT_DAYS, days_before
 from wfcast.features.recipe import Evidence, build_inputs
 from wfcast.forecast.card import SpreadCard
 from wfcast.forecast.tiling import Box, Tiler
+from wfcast.forecast.workers import worker_device
 from wfcast.geo.grids import window
 from wfcast.models.bundle import Bundle
 from wfcast.models.devices import choose_device, choose_precision, place, shrinking, to_device
@@ -71,7 +73,9 @@ class Model:
 
         cells_in_batch = CPU_BATCH_CELLS if on_cpu else ACCELERATOR_BATCH_CELLS
         batches = list(_batches(self.tiles(evidence, issue, chunk), halo, cells_in_batch))
-        for batch, cores in zip(batches, (_core_pool().map if on_cpu else map)(run, batches), strict=True):
+        for batch, cores in zip(
+            batches, (_core_pool(os.getpid()).map if on_cpu else map)(run, batches), strict=True
+        ):
             for tile, core in zip(batch, cores, strict=True):
                 cells = probability[tile.row : tile.row + tile.height, tile.col : tile.col + tile.width]
                 cells[:] = core[: cells.shape[0], : cells.shape[1]]
@@ -103,8 +107,11 @@ def _batches(tiles: list[Box], halo: int, cells: int) -> Iterator[list[Box]]:
 
 
 @cache
-def _core_pool() -> ThreadPoolExecutor:
-    """A batch to each core. torch's own threads wait for each other at every layer, and crawl on a busy machine."""
+def _core_pool(_process: int) -> ThreadPoolExecutor:
+    """A batch to each core: torch's own threads wait for each other at every layer, and crawl on a busy machine.
+
+    A forked process has none of its parent's threads, so it gets a pool of its own.
+    """
     threads = torch.get_num_threads()
 
     def keep_to_one_core() -> None:
@@ -134,4 +141,6 @@ def arithmetic(device: torch.device, precision: str) -> Iterator[None]:
 def _load(bundle: Bundle, device: str) -> Forecaster:
     forecaster = bundle.fill(bundle.card(SpreadCard).build())
     fold_batch_norms(forecaster)
-    return place(forecaster, choose_device(device)).requires_grad_(False)
+    return place(forecaster, choose_device(worker_device() if device == "auto" else device)).requires_grad_(
+        False
+    )

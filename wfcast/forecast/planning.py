@@ -32,6 +32,10 @@ CHUNK = 1536
 CORES_PER_TASK = 4
 
 
+class NoForecastError(WfcastError):
+    """None of the dates has the day that it needs."""
+
+
 @dataclass(frozen=True)
 class ChunkForecast:
     """One chunk of one forecast, with all that a worker needs and nothing later than the issue time."""
@@ -45,14 +49,20 @@ class ChunkForecast:
 
     def __call__(self) -> np.ndarray:
         """(band, row, column): the probability, and for an ensemble its members' standard deviation."""
-        looked = self.evidence.fires.coverage.satellite_counts(days_before(self.issue, 1), self.grid)[0] > 0
-        known = region_cells(self.area, self.grid) & looked
         members = [model.forecast(self.evidence, self.issue, self.lead, self.grid) for model in self.models]
         bands = members[0][None] if len(members) == 1 else np.array([np.mean(members, 0), np.std(members, 0)])
-        return np.where(known, bands, np.float32("nan"))
+        return np.where(
+            known_cells(self.evidence, self.issue, self.area, self.grid), bands, np.float32("nan")
+        )
 
 
-@lru_cache(maxsize=16)
+def known_cells(evidence: Evidence, issue: int, area: shapely.Geometry, grid: GeoBox) -> np.ndarray:
+    """The cells that get a forecast: those of `area` that were looked at on the last day."""
+    looked = evidence.fires.coverage.satellite_counts(days_before(issue, 1), grid)[0] > 0
+    return region_cells(area, grid) & looked
+
+
+@lru_cache(maxsize=32)
 def region_cells(area: shapely.Geometry, grid: GeoBox) -> np.ndarray:
     return cells_inside(area, grid)
 
@@ -155,7 +165,7 @@ def make_plan(
         else:
             plan.dates.append(date)
     if not plan.dates:
-        raise WfcastError(_no_forecast(plan, dates, complete[sensor]))
+        raise NoForecastError(_no_forecast(plan, dates, complete[sensor]))
     return plan
 
 

@@ -6,21 +6,24 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from wfcast.days import to_date
 from wfcast.forecast.planning import Plan, warn_of_lacking
-from wfcast.forecast.provenance import caption, provenance
+from wfcast.forecast.provenance import NEARLY_ALL, caption, provenance
 from wfcast.forecast.result import Forecast
-from wfcast.geo.grids import cell_size
 from wfcast.parallel import run_tasks
 from wfcast.products.cog import Band, Block, write_cog
+from wfcast.products.contours import write_contours
 from wfcast.products.legends import PROBABILITY, write_qgis_style
 from wfcast.products.maps import CLOSE_UP_CELLS, write_map
 from wfcast.products.stac import write_stac_item
 from wfcast.progress import track
+
+if TYPE_CHECKING:
+    from wfcast.forecast.assets import Assets
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +37,6 @@ SQUARE, LEAST_FOR_CLOSE_UP = 16, 0.2
 class Totals:
     """What is learned of a forecast while its blocks pass on their way to disk."""
 
-    cells: int = 0
     expected: float = 0.0
     peak: float = 0.0
     # Expected burning cells, and the row and column of a square's middle.
@@ -42,7 +44,6 @@ class Totals:
 
     def watch(self, blocks: Iterable[Block]) -> Iterator[Block]:
         for (rows, cols), values in blocks:
-            self.cells += int(np.count_nonzero(np.isfinite(values[0])))
             probability = np.fmax(values[0], 0)
             self.peak = max(self.peak, float(probability.max()))
             by_square = probability.reshape(-1, SQUARE, probability.shape[1]).sum(axis=1)
@@ -67,33 +68,37 @@ class Totals:
         return chosen
 
 
-def write_forecasts(plan: Plan, out: Path | None = None, scheduler: str | None = None) -> list[Forecast]:
+def write_forecasts(
+    plan: Plan, out: Path | None = None, scheduler: str | None = None, assets: "Assets | None" = None
+) -> list[Forecast]:
     warn_of_lacking(plan)
     folder, workspace = out or plan.folder("forecasts"), plan.workspace
     tasks = (task for date in plan.dates for task in plan.tasks(date, workspace.forecast_area))
     chunks = run_tasks(tasks, scheduler, plan.threads)
-    finishing, fewest_cells = [], np.inf
+    finishing = []
     # One day's map is drawn while the next day's COG is written.
     with ThreadPoolExecutor(1) as finisher:
         for date in track(plan.dates, "Forecasting"):
             tags, totals = provenance(plan, date), Totals()
             blocks = totals.watch(zip(plan.chunks, islice(chunks, len(plan.chunks)), strict=True))
             cog = write_cog(folder / cog_name(date), workspace.grid, BANDS[: len(plan.models)], blocks, tags)
-            finishing.append(finisher.submit(_finish, plan, date, cog, tags, totals))
-            fewest_cells = min(fewest_cells, totals.cells)
-    covered = fewest_cells * cell_size(workspace.grid) ** 2 / workspace.forecast_area.area
-    if covered < 0.95:
+            finishing.append(finisher.submit(_finish, plan, date, cog, tags, totals, assets))
+    forecasts = [forecast.result() for forecast in finishing]
+    if (covered := min(forecast.provenance["share_covered"] for forecast in forecasts)) < NEARLY_ALL:
         log.warning("Detections cover only %.0f%% of the region; the rest is nodata.", 100 * covered)
-    return [forecast.result() for forecast in finishing]
+    return forecasts
 
 
 def cog_name(date: int) -> str:
     return f"fire_probability_{to_date(date)}.tif"
 
 
-def _finish(plan: Plan, date: int, cog: Path, tags: dict[str, Any], totals: Totals) -> Forecast:
+def _finish(
+    plan: Plan, date: int, cog: Path, tags: dict[str, Any], totals: Totals, assets: "Assets | None"
+) -> Forecast:
     workspace = plan.workspace
     picture = write_map(cog, PROBABILITY, caption(tags), workspace.outline, close_ups=totals.close_ups())
-    files = [cog, picture, write_qgis_style(cog, PROBABILITY)]
+    files = [cog, picture, write_qgis_style(cog, PROBABILITY), *write_contours(cog, PROBABILITY, tags)]
     item = write_stac_item(f"{plan.name}-{to_date(date)}", files, workspace.grid, range(date, date + 1), tags)
-    return Forecast(to_date(date), [*files, item], totals.expected, totals.peak, tags)
+    at_risk = assets.write_ranking(cog, plan, date, tags) if assets else []
+    return Forecast(to_date(date), [*files, item, *at_risk], totals.expected, totals.peak, tags)

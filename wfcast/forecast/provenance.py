@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import shapely
+
 from wfcast.days import describe, describe_runs, to_date
 from wfcast.features.fire import HISTORY_DAYS, days_before
 from wfcast.forecast.planning import Plan
@@ -9,6 +11,8 @@ from wfcast.geo.distances import describe_distance
 from wfcast.geo.grids import cell_size
 from wfcast.products.maps import Caption
 from wfcast.products.stac import valid_window
+
+NEARLY_ALL = 0.95
 
 
 def provenance(plan: Plan, date: int) -> dict[str, Any]:
@@ -19,6 +23,7 @@ def provenance(plan: Plan, date: int) -> dict[str, Any]:
     in_region = {area: area.intersects(workspace.outline) for area in {span.area for span in spans}}
     spans = [span for span in spans if in_region[span.area]]
     known = {day for span in spans for day in history if day in span.days}
+    looked = shapely.union_all(list({span.area for span in spans if issue - 1 in span.days}))
     valid_start, valid_end = valid_window(range(date, date + 1))
     cell = describe_distance(cell_size(workspace.grid))
     return {
@@ -36,6 +41,7 @@ def provenance(plan: Plan, date: int) -> dict[str, Any]:
         "fire_sources": ", ".join(sorted({span.source for span in spans})),
         "fire_last_day": str(to_date(issue - 1)),
         "fire_satellites": ", ".join(sorted({span.satellite for span in spans if issue - 1 in span.days})),
+        "share_covered": round((looked & workspace.outline).area / workspace.outline.area, 3),
         "fire_days_known": len(known),
         "fire_days_unknown": describe_runs(set(history) - known, most=HISTORY_DAYS),
         **_layer_ages(plan, issue),
@@ -62,6 +68,8 @@ def caption(tags: dict[str, Any]) -> Caption:
             f"Issued {tags['issued'][:10]} 00:00 UTC from detections up to {tags['fire_last_day']} "
             f"({tags['fire_days_known']} of {HISTORY_DAYS} days known). Model: {tags['model']}.",
             f"{tags['model_knows']} It follows fires already seen, and does not say where new ones will start.",
+            *[f"Detections cover {tags['share_covered']:.0%} of the region. Elsewhere, fire is unknown."]
+            * (tags["share_covered"] < NEARLY_ALL),
         ],
         tags["simulated"],
     )

@@ -88,6 +88,7 @@ class Tallies:
         return {
             "cells": round(cells.sum()),
             "fire_cells": round(observed.sum()),
+            "expected_cells": scores.reported(expected.sum()),
             **by_name.pop(MODEL),
             "baselines": by_name,
             "intervals": self._intervals(),

@@ -15,7 +15,7 @@ SOURCE_SIDE = 3000
 PROBES = 17
 
 
-def _in_source_cells(
+def in_source_cells(
     source: GeoBox, target: GeoBox, cols: np.ndarray, rows: np.ndarray
 ) -> tuple[np.ndarray, ...]:
     x, y = transformer(str(target.crs), str(source.crs)).transform(*apply(target.affine, cols, rows))
@@ -28,7 +28,7 @@ def _in_source_cells(
 
 def fineness(source: GeoBox, target: GeoBox) -> float:
     """How many source cells lie along one target cell."""
-    cols, rows = _in_source_cells(
+    cols, rows = in_source_cells(
         source,
         target,
         target.width / 2 + np.array([0.1, 0.2, 0.1]),
@@ -41,7 +41,7 @@ def fineness(source: GeoBox, target: GeoBox) -> float:
 def source_window(source: GeoBox, target: GeoBox) -> tuple[slice, slice] | None:
     """The source's rows and columns that bear on the target, if any do."""
     probes = np.meshgrid(np.linspace(0, target.width, PROBES), np.linspace(0, target.height, PROBES))
-    cols, rows = _in_source_cells(source, target, *probes)
+    cols, rows = in_source_cells(source, target, *probes)
     usable = np.isfinite(cols) & np.isfinite(rows)
     if not usable.any():
         return None

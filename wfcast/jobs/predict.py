@@ -1,6 +1,7 @@
 """`predict`: forecasts from any stored model."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from wfcast.cube.workspace import Workspace
 from wfcast.days import DateLike, optional_day
@@ -28,19 +29,22 @@ def predict(
     precision: str | None = None,
     scheduler: str | None = None,
     offline: bool = False,
+    assets: PathLike | None = None,
+    assets_crs: str | None = None,
     out: PathLike | None = None,
     chunk: int = CHUNK,
     tile: int = LARGEST_TILE,
 ) -> list[Forecast]:
     """Write a forecast for each day from `date` to `until`; by default, the day after the latest complete one.
 
-    Several models predict as an ensemble. `chunk` and `tile`, in cells, trade memory for speed and change no value.
+    Several models predict as an ensemble. `assets` is a file of places to rank by their risk.
+    `chunk` and `tile`, in cells, trade memory for speed and change no value.
     """
     bundles, dates = open_bundles(model), optional_period(date, until, "--date FIRST --until LAST")
     if bundles[0].kind == OUTLOOK:
         from wfcast.outlook.prediction import predict_outlook
 
-        refuse_unused("a seasonal model", sensor=sensor, scheduler=scheduler)
+        refuse_unused("a seasonal model", sensor=sensor, scheduler=scheduler, assets=assets)
         return predict_outlook(
             bundles[0],
             data=optional_path(data),
@@ -60,4 +64,9 @@ def predict(
     models = [Model(bundle, device, precision or "float32", tile) for bundle in bundles]
     plan = make_plan(Workspace.open(workspace), models, dates, 1 if lead is None else lead, sensor, offline)
     plan.chunk = chunk
-    return write_forecasts(plan, optional_path(out), scheduler)
+    places = None
+    if assets is not None:
+        from wfcast.forecast.assets import Assets
+
+        places = Assets.read(Path(assets).expanduser(), assets_crs, plan.workspace)
+    return write_forecasts(plan, optional_path(out), scheduler, places)

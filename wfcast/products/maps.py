@@ -19,7 +19,7 @@ from rasterio.windows import Window
 
 from wfcast.files import atomic
 from wfcast.geo.distances import describe_distance
-from wfcast.geo.shapes import LONLAT, transformer
+from wfcast.geo.shapes import LONLAT, describe_place, transformer
 from wfcast.products.legends import Legend
 
 # In pixels.
@@ -147,8 +147,7 @@ def _close_up(
     draw = ImageDraw.Draw(picture)
     draw.rectangle((0, 0, PANEL - 1, PANEL - 1), outline=INK)
     draw.rectangle((0, 0, PANEL - 1, LINE), "white", INK)
-    place = f"{abs(lat):.2f}°{'NS'[lat < 0]} {abs(lon):.2f}°{'EW'[lon < 0]}"
-    draw.text((6, 3), f"{number}   {place}", INK, _font(13))
+    draw.text((6, 3), f"{number}   {describe_place(lon, lat)}", INK, _font(13))
     _draw_scale(draw, picture.size, raster.res[0] * CLOSE_UP_CELLS / PANEL)
     return picture
 

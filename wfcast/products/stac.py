@@ -1,5 +1,6 @@
 """STAC items, which make a product findable and say where it came from."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,14 +10,17 @@ import shapely
 from odc.geo.geobox import GeoBox
 
 from wfcast.days import to_date
-from wfcast.files import write_json
+from wfcast.files import is_scratch, write_json
 from wfcast.geo.grids import lonlat_bounds
 from wfcast.geo.shapes import lonlat_box, wrap_longitude
 
+STAC_VERSION = "1.1.0"
 PROJECTION = "https://stac-extensions.github.io/projection/v2.0.0/schema.json"
 ASSETS = {
     ".tif": ("data", "image/tiff; application=geotiff; profile=cloud-optimized", "data"),
     ".png": ("map", "image/png", "overview"),
+    ".geojson": ("contours", "application/geo+json", "visual"),
+    ".kml": ("contours-kml", "application/vnd.google-earth.kml+xml", "visual"),
     ".qml": ("style", "application/xml", "style"),
 }
 
@@ -36,7 +40,7 @@ def write_stac_item(
     code = str(grid.crs) if str(grid.crs).startswith("EPSG:") else None
     item = {
         "type": "Feature",
-        "stac_version": "1.1.0",
+        "stac_version": STAC_VERSION,
         "stac_extensions": [PROJECTION],
         "id": item_id,
         "bbox": bounds,
@@ -59,3 +63,22 @@ def write_stac_item(
         },
     }
     return write_json(files[0].with_suffix(".json"), item)
+
+
+def write_catalogue(folder: Path, description: str) -> Path:
+    """A static catalogue of the forecasts under `folder`. It is rebuilt from the items, so it cannot drift."""
+    items = sorted(
+        path for path in folder.rglob("fire_probability_*.json") if not is_scratch(path.relative_to(folder))
+    )
+    links = [
+        {
+            "rel": "item",
+            "href": f"./{quote(path.relative_to(folder).as_posix())}",
+            "type": "application/geo+json",
+            "title": json.loads(path.read_text(encoding="utf-8"))["id"],
+        }
+        for path in items
+    ]
+    root = {"rel": "root", "href": "./catalog.json", "type": "application/json"}
+    catalogue = {"type": "Catalog", "stac_version": STAC_VERSION, "id": "wfcast", "description": description}
+    return write_json(folder / "catalog.json", catalogue | {"links": [root, *links]})

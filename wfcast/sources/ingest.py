@@ -25,6 +25,9 @@ from wfcast.sources.dates import DATE_ORDERS
 from wfcast.sources.file_coverage import Claim, file_spans
 from wfcast.sources.fire_files import FireFile, Layout, read_fire_file
 
+# The name of a region that nobody outlined.
+UNOUTLINED = "the files' extent"
+
 
 @dataclass
 class Ingested:
@@ -80,7 +83,7 @@ def ingest(
     layout = Layout(sensor, crs, x_column, y_column, date_column, time_column, frp_column, date_order)
 
     def plan(extents: Iterable[shapely.Geometry]) -> Workspace:
-        own_area = Region.exact("the files' extent", shapely.union_all(list(set(extents))))
+        own_area = Region.exact(UNOUTLINED, shapely.union_all(list(set(extents))))
         target = Workspace.plan(workspace, wanted, cell_metres, own_area)
         if target.simulated:
             raise WfcastError(f"{target.path} holds simulated data. Keep real data in another --workspace.")

@@ -1,0 +1,120 @@
+"""Killed processes, full disks, two writers at once and absurd requests."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import wfcast
+from tests.builders import BOX, day, detections, ingested
+from tests.test_layers import source
+from wfcast.files import is_scratch, write_text
+
+if sys.platform != "linux":
+    pytest.skip("these faults are made with Linux's limits and signals", allow_module_level=True)
+
+from tests import faults
+
+COMMANDS = {
+    "ingest": ("ingest", "later.csv"),
+    "layer": ("ingest", "height.nc", "--layer", "elevation"),
+    "predict": ("predict", "--date", day(2), "--until", day(3)),
+    "evaluate": ("evaluate",),
+    "explain": ("explain",),
+    "hotspots": ("hotspots", "--grid", "4km", "--count", "records"),
+    "report": ("report",),
+}
+
+
+def contents():
+    """A GeoPackage holds the time of its writing, and the report random identifiers, so only their sizes count."""
+    files = (path for path in Path("wfcast-data").rglob("*") if path.is_file() and not is_scratch(path))
+    return {
+        path: round(path.stat().st_size, -4) if path.suffix in (".gpkg", ".html") else path.read_bytes()
+        for path in files
+        if path.name != ".lock"
+    }
+
+
+def prepare():
+    shutil.rmtree("wfcast-data", ignore_errors=True)
+    table = detections(days=5, centres=[(-120.9, 39.6)])
+    table.to_csv("later.csv", index=False)
+    source().to_netcdf("height.nc")
+    ingested(table[table.acq_date < day(3)], region="-121.2,39.3,-120.5,39.9")
+    wfcast.predict(day(2), precision="float32")
+    return contents()
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_kill_or_a_full_disk_spoils_nothing_and_a_rerun_ends_as_a_clean_run(name):
+    before = prepare()
+    assert faults.run(*COMMANDS[name])[0] == 0
+    clean = contents()
+    prepare()
+    rng = np.random.default_rng(len(name))
+    for fault in (
+        {"largest_file": 1500},
+        {"largest_file": 300_000},
+        {"kill_at": rng.integers(3)},
+        {"kill_at": rng.integers(3, 30)},
+    ):
+        status, output = faults.run(*COMMANDS[name], **fault)
+        assert "Traceback" not in output
+        assert status != 0 or contents() == clean
+        assert wfcast.info()["fires"]["modis"]["records"] > 0
+        after = contents()
+        assert before.keys() <= after.keys()
+        assert all(content in (before.get(path), clean.get(path)) for path, content in after.items())
+    assert faults.run(*COMMANDS[name])[0] == 0
+    assert contents() == clean
+
+
+def test_writers_at_once_all_land():
+    parts = [detections(seed=seed) for seed in range(3)]
+    for number, part in enumerate(parts):
+        part.to_csv(f"{number}.csv", index=False)
+    source().to_netcdf("height.nc")
+    files = [(f"{number}.csv",) for number in range(3)] + [
+        ("height.nc", "--layer", name) for name in ("elevation", "own")
+    ]
+    for commands in ([("ingest", *file, "--region", BOX) for file in files], [("predict",)] * 2):
+        for process in [faults.start(*command) for command in commands]:
+            process.join()
+            assert process.exitcode == 0, process.output.read_text()
+    held = wfcast.info()
+    assert (held["fires"]["modis"]["records"], list(held["layers"])) == (
+        len(pd.concat(parts)),
+        ["elevation", "own"],
+    )
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("ingest", "fires.csv", "--region", "113,-44,154,-10", "--grid", "1m", "-w", "other"),
+        ("ingest", "fires.csv", "--start", "1801-01-01", "--end", "2199-01-01"),
+        ("hotspots", "--grid", "1m"),
+        ("occurrence", "--grid", "1m"),
+        ("predict", "--date", "1801-01-01", "--until", "2199-01-01"),
+        ("evaluate", "--test", "1000:2000"),
+    ],
+)
+def test_an_absurd_request_is_refused_with_its_limit_in_little_memory(command):
+    ingested(detections(days=2))
+    status, output = faults.run(*command, memory=2**30)
+    assert status == 1
+    assert "limit" in output or "1800 to 2200" in output
+
+
+def test_what_a_killed_process_left_is_swept_up_after_a_day():
+    old, recent = Path("out/.writing-old"), Path("out/.writing-recent")
+    for folder in (old, recent):
+        folder.mkdir(parents=True)
+    os.utime(old, (0, 0))
+    write_text(Path("out/note.txt"), "")
+    assert (old.exists(), recent.exists()) == (False, True)
