@@ -37,7 +37,7 @@ def studies() -> dict[str, dict[str, Any]]:
             "predictors": SOCAL / "predictor_cells.gpkg",
         },
         "Castilla-La Mancha, own rasters": castilla | {"predictors": own},
-        "Castilla-La Mancha, with Spain's too": castilla | {"predictors": [*own, *rasters]},
+        "Castilla-La Mancha, Spain's rasters": castilla | {"predictors": rasters},
     }
 
 
