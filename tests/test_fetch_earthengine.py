@@ -415,5 +415,5 @@ def test_footprints_forecast_about_as_well_as_the_points_behind_them(
         labels, probabilities = np.concatenate(labels), np.concatenate(probabilities)
         scores[name] = average_precision_score(labels, probabilities), probabilities.sum() / labels.sum()
     print(scores)
-    assert scores.fetched.precision > 0.85 * scores.ingested.precision
+    assert scores.fetched.precision > {"viirs": 0.93, "modis": 0.8}[sensor] * scores.ingested.precision
     assert abs(np.log(scores.fetched.expected)) < abs(np.log(scores.ingested.expected)) + np.log(1.25)

@@ -119,7 +119,8 @@ def add_piece(
         array = zarr.create_array(
             draft / "piece",
             shape=shape,
-            chunks=(1, shape[1], CHUNK, CHUNK),
+            # A write costs about the same whatever its size, and a series makes many.
+            chunks=(1, shape[1], *(min(side, CHUNK * (2 if periods else 1)) for side in grid.shape.yx)),
             dtype="float32",
             fill_value=np.nan,
         )
