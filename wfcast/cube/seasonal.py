@@ -7,6 +7,7 @@ import math
 from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import shapely
@@ -111,7 +112,8 @@ def _fire_counts(workspace: Workspace, grid: GeoBox, periods: list[range]) -> np
     lons = grid.affine.c + DEGREES * np.arange(grid.width + 1)
     lats = grid.affine.f - DEGREES * np.arange(grid.height + 1)
     points = (records.day + 0.5, -records.lat, (records.lon - lons[0]) % 360)
-    counts = np.histogramdd(points, (edges, -lats, lons - lons[0]))[0]
+    bins: Any = (edges, -lats, lons - lons[0])
+    counts = np.histogramdd(points, bins)[0]
 
     lon, lat = np.meshgrid(lons, lats)
     corners = to_grid_crs(lon, lat, workspace.grid)
