@@ -9,21 +9,30 @@ from torch.nn.functional import interpolate, pixel_shuffle, scaled_dot_product_a
 # "class" decodes the whole patch from the class token, as first published; "token" decodes each local token to
 # its own cells, as TeleViT 1.0 does; "smooth" gives each token one value and interpolates between them.
 HEADS = ("smooth", "token", "class")
+SMALL_TOKEN = 20
 
 
 class Tokeniser(nn.Module):
-    """Cuts (batch, channel, row, column) into tokens, each with a learned position."""
+    """Cuts (batch, channel, row, column) into tokens, each with a learned position.
 
-    def __init__(self, shape: Sequence[int], token: Sequence[int], width: int) -> None:
+    A short, fast training needs tokens `balanced`: a step then moves a token of thousands of values no further than
+    one of a few, and positions are large enough from the start for attention to tell tokens apart.
+    """
+
+    def __init__(self, shape: Sequence[int], token: Sequence[int], width: int, balanced: bool) -> None:
         super().__init__()
         channels, rows, cols = shape
         self.token = token
         self.project = nn.Linear(channels * token[0] * token[1], width)
-        self.position = nn.Parameter(torch.randn(rows // token[0] * (cols // token[1]), width) * 0.02)
+        self.gain = min(SMALL_TOKEN / self.project.in_features, 1) if balanced else 1
+        count = rows // token[0] * (cols // token[1])
+        self.position = nn.Parameter(torch.randn(count, width) * (0.5 if balanced else 0.02))
 
     def forward(self, planes: Tensor) -> Tensor:
         cut = planes.unflatten(3, (-1, self.token[1])).unflatten(2, (-1, self.token[0]))
-        return self.project(cut.permute(0, 2, 4, 3, 5, 1).flatten(3).flatten(1, 2)) + self.position
+        return (
+            self.project(cut.permute(0, 2, 4, 3, 5, 1).flatten(3).flatten(1, 2)) * self.gain + self.position
+        )
 
 
 class Layer(nn.Module):
@@ -71,12 +80,13 @@ class TeleViT(nn.Module):
         depth: int,
         heads: int,
         head: str,
+        balanced: bool = False,
     ) -> None:
         super().__init__()
         self.head, self.patch, self.token = head, shapes["local"][1], tokens["local"][0]
         self.class_token = nn.Parameter(torch.randn(1, 1, width) * 0.02)
         self.tokenisers = nn.ModuleDict(
-            {name: Tokeniser(shapes[name], tokens[name], width) for name in shapes}
+            {name: Tokeniser(shapes[name], tokens[name], width, balanced) for name in shapes}
         )
         self.layers = nn.ModuleList(Layer(width, heads) for _ in range(depth))
         self.norm = nn.LayerNorm(width)

@@ -30,7 +30,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "overlap": 12,
         "view": [36, 72],
         "tokens": {"local": [8, 8], "global": [6, 6], "indices": [1, MONTHS]},
-        "encoder": {"width": 32, "depth": 2, "heads": 2},
+        "encoder": {"width": 32, "depth": 2, "heads": 2, "balanced": True},
         "head": "smooth",
         "unet": {"widths": [8, 16, 32], "convolutions": 1},
     },
@@ -79,6 +79,8 @@ class OutlookCard(Card):
     climatology_rows: list[int] = field(default_factory=list)
     # The probability of fire in cells with none near them in the training years.
     background: float = 0.0
+    # The share of the network's departure from climatology that held up in the validation years.
+    trust: float = 1.0
     # By lead and forecast, the probability that gave the best F1 on the validation years.
     thresholds: dict[str, dict[str, float]] = field(default_factory=dict)
 

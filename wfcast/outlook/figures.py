@@ -52,7 +52,7 @@ def plot_skill(
             )
         gain.axhline(0, linestyle="--", color="0.35")
         skill.set_ylabel("Average precision")
-        gain.set_ylabel("AP above smoothed climatology, with 95% interval")
+        gain.set_ylabel("Gain in AP, with its 95% interval")
         for axes in (skill, gain):
             unit = "months" if calendar.kind == MONTHLY else "8-day periods"
             axes.set_xticks(places, [of["lead"] for of in first])
@@ -102,7 +102,7 @@ def plot_explanation(path: Path, explanation: dict[str, Any], backdrop: Backdrop
             panels["shares"].plot(even, range(len(even)), "k|", markersize=30)
             panels["shares"].set(title="Attention by kind of token", xlabel="The mark is an even spread")
         if "by_index" in attention:
-            _bars(panels["by_index"], attention["by_index"], "{:.1%}", "0.6")
+            _bars(panels["by_index"], attention["by_index"], "{:.2%}", "0.6")
             panels["by_index"].set_title("Attention by index")
         if backdrop:
             _attention_map(panels["map"], backdrop)
@@ -115,10 +115,13 @@ def plot_explanation(path: Path, explanation: dict[str, Any], backdrop: Backdrop
 
 
 def _bars(axes: Axes, values: Mapping[str, float], style: str, colour: str | list[str]) -> None:
-    axes.bar_label(axes.barh(list(values), list(values.values()), 0.6, color=colour), fmt=style, padding=3)
+    axes.barh(
+        [f"{name}  {style.format(value)}" for name, value in values.items()],
+        list(values.values()),
+        0.6,
+        color=colour,
+    )
     axes.invert_yaxis()
-    axes.use_sticky_edges = False
-    axes.margins(x=0.3)
     axes.set_xticks([])
     axes.spines["bottom"].set_visible(False)
 

@@ -110,9 +110,10 @@ class Model:
             for batch, arguments in self.batches(scene):
                 for patch, values in zip(batch, self.network(*arguments).cpu().numpy(), strict=True):
                     patch.add(logits, values * weight)
-        return as_probability(logits / total, scene.local, self.card.background)
+        return as_probability(logits / total, scene.local, self.card)
 
 
-def as_probability(logits: np.ndarray, local: Local, background: float) -> np.ndarray:
-    probability = np.where(local.in_reach, expit(logits), np.float32(background))
+def as_probability(logits: np.ndarray, local: Local, card: OutlookCard) -> np.ndarray:
+    logits = card.trust * logits + (1 - card.trust) * local.channels[0]
+    probability = np.where(local.in_reach, expit(logits), np.float32(card.background))
     return np.where(local.covered, probability, np.float32("nan"))

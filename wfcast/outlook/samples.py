@@ -11,6 +11,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from wfcast.models.departure import Departure
 from wfcast.models.devices import has_fast_bfloat16, to_device
+from wfcast.outlook.card import OutlookCard
+from wfcast.outlook.channels import SEASON
 from wfcast.outlook.inference import CELLS_AT_ONCE, as_probability
 from wfcast.outlook.inputs import Inputs, Local, Outlook
 from wfcast.outlook.windows import Window, patch_at, tiles
@@ -18,12 +20,14 @@ from wfcast.progress import progress_bar
 
 # A few hundred periods are easily learned by heart from their indices or their view. So each is blurred by this many
 # standard deviations, and hidden from this share of the samples.
-CONTEXT_NOISE, CONTEXT_HIDDEN = 0.5, 0.3
+CONTEXT_NOISE, CONTEXT_HIDDEN = 0.3, 0.2
 # The share of samples in which an index has stopped being published.
 INDEX_LATE = 0.05
 # A patch's cells all had the same weather, so the network that reads single cells learns from scattered ones. They come
 # from a pool of at most so many cells and tiles; the last number go with each sample.
 POOL_CELLS, POOL_TILES, SCATTERED = 1_500_000, 6000, 256
+# They are blurred too, apart from their climatology.
+CELL_NOISE = 0.2
 # Draws what the body adds towards nothing.
 RESTRAINT = 0.05
 
@@ -83,7 +87,10 @@ def loss(
     network: Departure, local: Tensor, view: Tensor, indices: Tensor, labels: Tensor, scattered: Tensor
 ) -> Tensor:
     """Plain cross-entropy: of scattered cells on their own, and of patches, where the body learns what those miss."""
-    alone = binary_cross_entropy_with_logits(network.by_cell(scattered[..., :-1]), scattered[..., -1])
+    cells, fire = scattered[..., :-1], scattered[..., -1]
+    blur = CELL_NOISE * network.spread * torch.randn_like(cells)
+    blur[..., : len(SEASON)] = 0
+    alone = binary_cross_entropy_with_logits(network.by_cell(cells + blur), fire)
     with torch.no_grad():
         by_cell = network.by_cell(local.permute(0, 2, 3, 1))
     added, known = network.added(local, view, indices), labels.isfinite().float()
@@ -130,15 +137,19 @@ def _check(inputs: Inputs, outlook: Outlook, tile: Window) -> Check:
 
 
 @torch.no_grad()
-def forecast(network: Departure, inputs: Inputs, checks: Sequence[Check]) -> list[np.ndarray]:
-    """The probabilities of each check's scored cells."""
+def run_checks(network: Departure, inputs: Inputs, checks: Sequence[Check]) -> np.ndarray:
+    """Logits as (check, row, column)."""
     device, at_once = network.mean.device, max(CELLS_AT_ONCE // inputs.card.sizes["patch"] ** 2, 1)
-    results = []
+    logits = []
     for start in range(0, len(checks), at_once):
         batch = checks[start : start + at_once]
         given = ((of.local.channels, inputs.view(of.outlook), inputs.indices(of.outlook)) for of in batch)
         with torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device)):
-            logits = network(*(to_device(np.array(part), device) for part in zip(*given, strict=True)))
-        for check, values in zip(batch, logits.cpu().numpy(), strict=True):
-            results.append(as_probability(values, check.local, inputs.card.background)[check.scored])
-    return results
+            logits.append(network(*(to_device(np.array(part), device) for part in zip(*given, strict=True))))
+    return torch.cat(logits).cpu().numpy()
+
+
+def probabilities(logits: np.ndarray, checks: Sequence[Check], card: OutlookCard) -> np.ndarray:
+    """Those of the scored cells, in the order of the checks' `fire`."""
+    pairs = zip(logits, checks, strict=True)
+    return np.concatenate([as_probability(values, of.local, card)[of.scored] for values, of in pairs])

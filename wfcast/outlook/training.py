@@ -35,13 +35,15 @@ log = logging.getLogger(__name__)
 LEADS, LONGEST_LEAD = (1, 2, 4, 8, 16), 24
 FEWEST_YEARS, MOST_YEARS = 2, 120
 SCHEDULES = {
-    "small": Schedule(epochs=8, steps_per_epoch=100, batch_size=8, learning_rate=8e-3, weight_decay=0.3),
+    "small": Schedule(epochs=8, steps_per_epoch=100, batch_size=8, learning_rate=6e-3, weight_decay=0.3),
     "paper": Schedule(epochs=50, steps_per_epoch=900, batch_size=64, learning_rate=1e-4, weight_decay=1e-6),
 }
 # Cells in the patches that choose the epoch, and that are scored at each lead.
 SELECTION_CELLS, JUDGING_CELLS = 2**18, 2**19
 # With only a time budget, training may see the data this many times. More teaches it the years by heart.
 MOST_PASSES = 2
+# Validation Brier scores within this share of the best are as good as it.
+TOLERANCE = 0.005
 
 
 def train_outlook(
@@ -65,7 +67,7 @@ def train_outlook(
     resume: bool = False,
     device: str | None = None,
 ) -> Bundle:
-    """One model serves all of `leads`. The validation years choose its epoch, and nothing else is read."""
+    """One model serves all of `leads`. The validation years choose its epoch, trust and thresholds."""
     preset, leads, chosen_device = (
         preset or "small",
         sorted(set(leads or LEADS)),
@@ -95,7 +97,7 @@ def train_outlook(
         fire[at] = replace(fire[at], spread=size)
         climatologies.append(Climatology.of(planes, held, cube.calendar, size))
 
-    card = _new_card(out.resolve().name, architecture, preset, sizes, leads, sources, {"fire": fire, **roles})
+    card = new_card(out.resolve().name, architecture, preset, sizes, leads, sources, {"fire": fire, **roles})
     card.climatology_rows = [len(climatology.table) for climatology in climatologies]
     card.background = climatologies[0].background()
     card.training = {
@@ -196,7 +198,7 @@ def _choose_context(
     return {"drivers": drivers, "global": view, "indices": indices}
 
 
-def _new_card(
+def new_card(
     name: str,
     architecture: str,
     preset: str,
@@ -286,7 +288,7 @@ def _fit(
         raise WfcastError(f"There is no fire to validate on in {card.training['validation']}. Change --val.")
 
     def validation_ap(candidate: Departure) -> float:
-        probability = np.concatenate(samples.forecast(candidate, inputs, checks))
+        probability = samples.probabilities(samples.run_checks(candidate, inputs, checks), checks, card)
         return round(float(scores.average_precision(scores.tally(probability, fire))), 5)
 
     identity = {"years": card.training, "inputs": card.inputs, "leads": card.leads, "grid": card.grid}
@@ -296,6 +298,23 @@ def _fit(
         fitting.resume()
     history = fitting.run(validation_ap)
     card.training = card.training | {"schedule": asdict(schedule), **asdict(history)}
+    card.trust = _trust(samples.run_checks(network, inputs, checks), checks, card)
+
+
+def _trust(logits: np.ndarray, checks: list[samples.Check], card: OutlookCard) -> float:
+    """On little data a network can do worse than climatology. Its departure is then cut back, if need be to none."""
+    fire = np.concatenate([check.fire for check in checks])
+    errors = {
+        trust: np.mean((samples.probabilities(logits, checks, replace(card, trust=trust)) - fire) ** 2)
+        for trust in (1.0, 0.75, 0.5, 0.25, 0.0)
+    }
+    trust = next(trust for trust, error in errors.items() if error <= min(errors.values()) * (1 + TOLERANCE))
+    if trust < 1:
+        log.warning(
+            "Validation bore out only %.0f%% of the departure from climatology; outlooks use that.",
+            100 * trust,
+        )
+    return trust
 
 
 def _judge(network: Departure, inputs: Inputs, to_check: list[Outlook], lead: int) -> dict[str, Any]:
@@ -304,7 +323,7 @@ def _judge(network: Departure, inputs: Inputs, to_check: list[Outlook], lead: in
     checks = samples.draw_checks(inputs, of_lead, JUDGING_CELLS)
     fire, model = (
         np.concatenate([check.fire for check in checks]),
-        np.concatenate(samples.forecast(network, inputs, checks)),
+        samples.probabilities(samples.run_checks(network, inputs, checks), checks, inputs.card),
     )
     baselines = [check.local.baselines(check.scored) for check in checks]
     forecasts = {"model": model} | {
