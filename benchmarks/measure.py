@@ -26,6 +26,8 @@ class Row:
     ours: Cost
     peer: str = ""
     theirs: Cost | None = None
+    # The same job as a call in a process that has done its imports.
+    api: Cost | None = None
 
     def __str__(self) -> str:
         def cell(cost: Cost | None) -> str:
@@ -33,7 +35,8 @@ class Row:
             return f"{cost.seconds:.3g} s{memory}" if cost else ""
 
         gain = f"{self.theirs.seconds / self.ours.seconds:.1f}×" if self.theirs else ""
-        return f"| {self.job} | {cell(self.ours)} | {self.peer} | {cell(self.theirs)} | {gain} |"
+        ours = cell(self.ours) + (f"; API {cell(self.api)}" if self.api else "")
+        return f"| {self.job} | {ours} | {self.peer} | {cell(self.theirs)} | {gain} |"
 
 
 def process(*command: object, repeats: int = 3, env: dict[str, str] | None = None) -> Cost:

@@ -15,9 +15,8 @@ print("Cells with fire by day:", cube.fire_viirs.where(cube.region).sum(("y", "x
 
 (forecast,) = wfcast.predict("2024-06-25", workspace=island)
 probability = rioxarray.open_rasterio(forecast.path).squeeze()
-print(
-    f"Mean elevation of the expected fire: {cube.elevation.weighted(probability.fillna(0)).mean().compute().item():.0f} m"
-)
+elevation = cube.elevation.weighted(probability.fillna(0)).mean()
+print(f"Mean elevation of the expected fire: {float(elevation):.0f} m")
 
 scores = wfcast.evaluate("2024-06-25", "2024-06-27", workspace=island)
 print(f"AP {scores['average_precision']:.2f}, blur {scores['baselines']['blur']['average_precision']:.2f}")

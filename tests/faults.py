@@ -12,22 +12,11 @@ from wfcast.cli import main
 
 # A server that has done the imports forks each victim in milliseconds.
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(
-    [
-        "tests.faults",
-        "wfcast.briefing.report",
-        "wfcast.clustering.analysis",
-        "wfcast.jobs.evaluate",
-        "wfcast.jobs.explain",
-    ]
-    + [
-        "wfcast.jobs.predict",
-        "wfcast.products.reliability",
-        "wfcast.sources.ingest",
-        "wfcast.sources.layer_files",
-    ]
-    + ["wfcast.susceptibility.study", "wfcast.sources.axes", "zarr"]
-)
+PRELOADED = """
+    briefing.report clustering.analysis jobs.evaluate jobs.explain jobs.predict products.reliability
+    sources.axes sources.ingest sources.layer_files susceptibility.study
+"""
+CONTEXT.set_forkserver_preload(["tests.faults", "zarr", *(f"wfcast.{name}" for name in PRELOADED.split())])
 CHANGES = {"os.mkdir", "os.rename", "os.remove", "os.rmdir"}
 
 

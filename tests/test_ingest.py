@@ -61,6 +61,9 @@ WRITERS = {
     "month-first.csv": lambda table, path: respelled(table, "%m/%d/%y").to_csv(path, index=False),
     "month-name.csv": lambda table, path: respelled(table, "%d %b %Y").to_csv(path, index=False),
     "no-zeros.csv": lambda table, path: table.astype({"acq_time": int}).to_csv(path, index=False),
+    "thousands.csv": lambda table, path: table.replace({"acq_time": {"2105": "2,105"}}).to_csv(
+        path, index=False
+    ),
     "turn.csv": lambda table, path: table.assign(longitude=table.longitude + 360).to_csv(path, index=False),
     "packed.csv.gz": lambda table, path: path.write_bytes(gzip.compress(table.to_csv(index=False).encode())),
     "sheet.xlsx": lambda table, path: table.to_excel(path, index=False, startrow=2),

@@ -31,7 +31,7 @@ def draw_map(
     """The scripts, BokehJS among them, and the element that they fill. The page finds layer N as `layer-N`."""
     left, bottom, right, top = outline.bounds
     zoom = WheelZoomTool(zoom_on_axis=False, speed=0.002)
-    plot = figure(
+    plot: Any = figure(
         name="map",
         x_range=Range1d(left, right),
         y_range=Range1d(bottom, top),
@@ -99,7 +99,7 @@ def _add_detections(plot: Any, detections: Detections) -> None:
     }
     # Sized on the ground, so that from afar the dots do not hide the forecast.
     dots = plot.circle("x", "y", radius=170, source=data, color=SEEN, line_width=0.4, name="detections")
-    formatters = {
+    formatters: dict[str, Any] = {
         "@day": CustomJSHover(
             args={"days": [str(to_date(number)) for number in days]}, code="return days[value]"
         ),

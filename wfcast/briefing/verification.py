@@ -41,11 +41,17 @@ def verify(plan: Plan, folder: Path, scheduler: str | None) -> list[Verified]:
         tallies = reduce(Tallies.add, run_tasks(tasks, scheduler, plan.threads))
         if tallies.blocks:
             made = (AS_ISSUED if issued else RERUN) + "; no test, the model trained on it" * (date in seen)
-            rows.append(Verified(str(to_date(date)), made, tallies.summary(thresholds(plan))))
+            rows.append(
+                Verified(str(to_date(date)), made, tallies.summary(thresholds(plan), bootstrap=False))
+            )
             days.append(tallies)
     if len(days) > 1:
         rows.append(
-            Verified(f"All {len(days)} days", "", reduce(Tallies.add, days).summary(thresholds(plan)))
+            Verified(
+                f"All {len(days)} days",
+                "",
+                reduce(Tallies.add, days).summary(thresholds(plan), bootstrap=False),
+            )
         )
     return rows
 

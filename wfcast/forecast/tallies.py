@@ -81,7 +81,7 @@ class Tallies:
             self.blocks[number] = self.blocks[number] + row if number in self.blocks else row
         return self
 
-    def summary(self, thresholds: Mapping[str, float]) -> dict[str, Any]:
+    def summary(self, thresholds: Mapping[str, float], bootstrap: bool = True) -> dict[str, Any]:
         """The model's scores, with the same for each of `baselines`. Thresholds come from other data."""
         by_name = {name: self._scores(number, thresholds[name]) for number, name in enumerate(self.names)}
         cells, expected, observed = self.reliability
@@ -91,7 +91,7 @@ class Tallies:
             "expected_cells": scores.reported(expected.sum()),
             **by_name.pop(MODEL),
             "baselines": by_name,
-            "intervals": self._intervals(),
+            "intervals": self._intervals() if bootstrap else {},
             "reliability": [
                 {
                     "from": low,

@@ -77,6 +77,9 @@ def to_minutes(column: pd.Series) -> np.ndarray:
         .str.upper()
         .str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True)
     )
+    text = text.str.replace(
+        "^([12])[,.' \u00a0\u202f](\\d{3})$", r"\1\2", regex=True
+    )  # 1,347 from a spreadsheet
     text = text.mask(text.str.fullmatch(r"\d{1,4}"), text.str.zfill(4))
     parts = text.str.extract(
         r"^(?:\S+[ T])??(\d{1,2})[:H]?(\d\d)(?::\d\d(?:\.\d+)?)?\s*(AM|PM)?\s*(?:Z|UTC)?$"

@@ -154,7 +154,9 @@ def to_numbers(column: pd.Series) -> np.ndarray:
         return column.replace("", None).astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
     except (ValueError, TypeError):
         pass
-    text = column.astype(str).str.replace("−", "-").str.replace("[\\s\u00a0\u202f'°]", "", regex=True)
+    text = (
+        column.astype(str).str.normalize("NFKC").str.replace("−", "-").str.replace("[\\s'°]", "", regex=True)
+    )
     # The last mark in a number is the decimal one; the column's majority settles 1,234 and 1.234.
     if text.str.contains(r",\d*$").sum() > text.str.contains(r"\.\d*$").sum():
         text = text.str.replace(r"\.(\d{3})([.,])", r"\1\2", regex=True).str.replace(",", ".")
