@@ -65,8 +65,8 @@ class Study:
         return result
 
 
-def _table(scores: dict[tuple, dict], *levels: str) -> pd.DataFrame:
-    return pd.DataFrame(scores, dtype=float).T.rename_axis(levels)
+def _table(scores: dict[Any, dict], *levels: str) -> pd.DataFrame:
+    return pd.DataFrame(scores, dtype=float).T.rename_axis(list(levels))
 
 
 where = together(
@@ -137,14 +137,14 @@ def fractions(models: list[str], **settings: Any) -> None:
 def features(model: str, features: list[str], **settings: Any) -> None:
     study = Study(**settings)
     every = dict.fromkeys(of.key for of in BENCHMARKS[BenchmarkFolder.open(study.data).benchmark].features)
-    runs = {(name or "nothing",): study.scores(model, without=name) for name in (None, *(features or every))}
+    runs = {name or "nothing": study.scores(model, without=name) for name in (None, *(features or every))}
     table = _table(runs, "Left out").sort_values(AP, ascending=False)
-    table.insert(1, "Change", table[AP] - runs["nothing",][AP])
+    table.insert(1, "Change", table[AP] - runs["nothing"][AP])
     write_table(study.out / "features", table)
     with figure(study.out / "features.png", f"{model}, retrained without one feature", (7, 4.5)) as page:
         axes = page.subplots()
         change = table["Change"].drop("nothing")
-        axes.barh(change.index.get_level_values(0), change)
+        axes.barh(change.index, change)
         axes.axvline(0, color="0.3", linewidth=0.8)
         axes.set_xlabel("Change in average precision on the test split")
 

@@ -3,7 +3,6 @@
 import numpy as np
 from numba import njit
 
-
 compiled = njit(cache=True, nogil=True)
 
 
