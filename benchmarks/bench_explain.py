@@ -4,7 +4,7 @@ Both sides use the built-in model on the same workspace. Captum's time is scaled
 many as wfcast's method stands for: 64 coalitions (its exact call would take 4,321), the steps that reach
 1%, 32 draws, or Grad-CAM's one. "Call" rows time building the inputs and attributing. "Command" rows are whole
 processes, in which wfcast also writes a COG, a figure and a table, and Captum nothing. Memory is always a
-whole process's peak. The last rows take the lower 48 states, with twelve times the cells.
+whole process's peak. The last row takes a box around the lower 48 states, with 34 times the cells.
 """
 
 import json
@@ -17,7 +17,7 @@ from pathlib import Path
 from benchmarks.measure import DATA, WFCAST, Cost, Row, process
 
 FILES = sorted(DATA.glob("fires/test/us-2020/MODIS*"))
-DATE, CREEK_FIRE = "2020-09-30", "-119.12,37.5"
+DATE, CREEK_FIRE = "2020-09-30", "-119.2,37.5"
 PASSES = {"shapley": 64, "ig": None, "gradient-shap": 32, "gradcam": 1}
 
 

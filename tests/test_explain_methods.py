@@ -20,9 +20,11 @@ from wfcast.attribution.scene import Scene
 from wfcast.attribution.shapley import Shapley
 from wfcast.errors import WfcastError
 from wfcast.features.recipe import Recipe
+from wfcast.forecast.card import SpreadCard
 from wfcast.forecast.inference import Model
 from wfcast.geo.grids import apply
 from wfcast.models.architectures import ARCHITECTURES, preset_settings
+from wfcast.models.bundle import Bundle, save_bundle
 
 ADDITIVE = ("shapley", "ig", "gradient-shap")
 
@@ -220,28 +222,24 @@ def test_a_model_that_reads_one_input_gives_it_all_the_credit(
 
 
 @pytest.mark.parametrize("name", [*ADDITIVE, "gradcam"])
-def test_random_weights_destroy_the_map(workspace, fire, tmp_path, name):
+def test_random_weights_destroy_the_built_in_models_map(workspace, plain, fire, tmp_path, name):
     cells, chosen = fire
+    burned = chosen[cells] & (WholeRaster(plain, cells).inputs[0, 0] > 0).numpy()
 
-    def scramble(forecaster, _card):
-        for weight in forecaster.network.parameters():
-            if weight.ndim == 4:
-                weight.copy_(weight.flatten()[torch.randperm(weight.numel())].view_as(weight))
+    def attributions(model):
+        maps = run(plan_for(workspace, model), chosen, name, cells)[1]
+        maps.pop(REACH, None)
+        return np.array([*maps.values()])[:, burned].ravel()
 
-    maps = []
-    for number, change in enumerate([None, scramble, scramble, scramble]):
-
-        def prepare(forecaster, card, change=change, number=number):
-            torch.manual_seed(number)
-            return change and change(forecaster, card)
-
-        plan = plan_for(workspace, store(tmp_path / f"m{number}", change=prepare))
-        found = run(plan, chosen, name, cells)[1]
-        found.pop(REACH, None)
-        burned = WholeRaster(plan, cells).inputs[0, 0].numpy() > 0
-        maps.append(np.array([*found.values()])[:, burned & chosen[cells]].ravel())
-    assert all(np.ptp(values) > 0 for values in maps)
-    assert np.mean([spearmanr(maps[0], other).statistic for other in maps[1:]]) < 0.4
+    trained, builtin, likeness = attributions("builtin"), Bundle.open(), []
+    for seed in range(5):
+        card, shuffle = builtin.card(SpreadCard), np.random.default_rng(seed)
+        forecaster = builtin.fill(card.build()).requires_grad_(False)
+        for weight in (weight for weight in forecaster.parameters() if weight.ndim == 4):
+            shuffle.shuffle(weight.view(-1).numpy())
+        scrambled = attributions(save_bundle(tmp_path / str(seed), forecaster, card).path)
+        likeness.append(spearmanr(trained, scrambled).statistic)
+    assert np.mean(likeness) < 0.4
 
 
 def test_the_whole_region_adds_up_to_what_predict_writes_however_it_is_cut(workspace, plain, monkeypatch):

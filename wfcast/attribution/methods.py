@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 
 CELLS, HEAT = "expected burning cells", "peak heat, with the hottest channel as 1"
 DEFAULT_DRAWS, FEWEST_DRAWS, MOST_DRAWS = 32, 4, 4096
+# Expected gradients from many references scatter far more than from one.
+DRAWS_WITH_LAYERS = 128
 STEPS = [2**power for power in range(4, 13)]
 # Of prediction minus baseline; and of the prediction, what float32 blurs anyway.
 COMPLETENESS, ROUNDING = 0.01, 1e-6

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from wfcast.attribution.subject import Blaze
 from wfcast.attribution.table import amount, ranked_rows
-from wfcast.attribution.views import View
+from wfcast.attribution.views import LONGEST_LABEL, View
 from wfcast.products.figures import figure
 from wfcast.products.legends import PROBABILITY
 
@@ -52,7 +52,7 @@ def draw_explanation(
         name for name, value in explanation["contributions"].items() if value and name in close_up.inputs
     ]
     shown = shown[:COLUMNS]
-    with figure(path, explanation["title"], (14, 9.9 if shown else 4.6), explanation["simulated"]) as page:
+    with figure(path, explanation["title"], (14, 10 if shown else 4.6), explanation["simulated"]) as page:
         page.set_layout_engine("none")  # twenty panels would take the solver longer than the explanation
         height = page.get_figheight()
 
@@ -68,16 +68,19 @@ def draw_explanation(
         together = "Heat of all channels" if is_heat else "All contributions together"
         _draw_attribution(panel(5.5, 0.95, 2.5, 2.5), close_up, close_up.combined, together, is_heat)
         _draw_bars(panel(11.6, 0.95, 2.1, 2.5), explanation)
-        # One scale, so that a weak input looks weak.
-        limit = max((np.abs(close_up.maps[name]).max() for name in shown), default=0)
+        hottest = max((close_up.maps[name].max() for name in shown), default=0)
         for column, name in enumerate(shown):
-            left = 0.15 + column * 2.77
+            left, values = 0.15 + column * 2.77, close_up.maps[name]
             _draw_input(panel(left, 4.45, 2.15, 2.15), close_up, *close_up.inputs[name])
-            title = name.partition(":")[0] if is_heat else "Its contribution"
-            _draw_attribution(
-                panel(left, 7.05, 2.15, 2.15), close_up, close_up.maps[name], title, is_heat, limit
+            below, total = (
+                panel(left, 7.05, 2.15, 2.15),
+                amount(explanation["contributions"][name], signed=True),
             )
-        notes = "\n".join(textwrap.fill(note, 220) for note in explanation["notes"])
+            if is_heat:
+                _draw_attribution(below, close_up, values, name.partition(":")[0], is_heat, hottest)
+            else:
+                _draw_attribution(below, close_up, values, f"Its contribution ({total} in all)", is_heat)
+        notes = "\n".join(textwrap.fill(note, 240) for note in explanation["notes"])
         page.text(0.01, 0.1 / height, notes, fontsize=8, va="bottom")
     return path
 
@@ -101,13 +104,13 @@ def _draw_bars(axes: Axes, explanation: dict[str, Any]) -> None:
     bars = axes.barh(range(len(rows)), values, xerr=errors, color=colours, tick_label=names)
     axes.bar_label(bars, [amount(value) for value in values], padding=3, fontsize=8)
     axes.axvline(0, color="0.3", linewidth=0.8)
-    axes.use_sticky_edges = False
-    axes.margins(x=0.3)
+    axes.use_sticky_edges = min(values, default=0) >= 0 < max(values, default=0)
+    axes.margins(x=0.45)
     axes.tick_params(axis="y", labelsize=8, length=0)
     axes.spines["left"].set_visible(False)
     axes.set_xlabel(("mean absolute contribution, " if averaged else "") + explanation["unit"], fontsize=8)
     axes.set_title(
-        f"Forecast {amount(explanation['prediction'])} cells, baseline {amount(explanation['baseline'])}",
+        f"In all: forecast {amount(explanation['prediction'])}, baseline {amount(explanation['baseline'])}",
         fontsize=9,
     )
 
@@ -145,11 +148,9 @@ def _draw_forecast(axes: Axes, close_up: CloseUp) -> None:
 def _draw_input(axes: Axes, close_up: CloseUp, name: str, view: View) -> None:
     known = view.values[np.isfinite(view.values)]
     scale = {"cmap": "YlOrRd", "vmin": 0, "vmax": known.max(initial=0) or 1} if view.is_fire else {}
-    title = (
-        f"{textwrap.shorten(name, 34, placeholder='…')}\n({textwrap.shorten(view.unit, 34, placeholder='…')})"
-    )
+    name, unit = (textwrap.shorten(text, LONGEST_LABEL, placeholder="…") for text in (name, view.unit))
     axes.set_facecolor("0.9")
-    _draw_plane(axes, close_up, view.values, title, **scale)
+    _draw_plane(axes, close_up, view.values, f"{name}\n({unit})", **scale)
     if view.arrows is not None:
         step = max(len(view.values) // ARROWS_ACROSS, 1)
         rows, cols = np.indices(view.values.shape)[:, step // 2 :: step, step // 2 :: step]
@@ -177,6 +178,7 @@ def _draw_plane(axes: Axes, close_up: CloseUp, values: np.ndarray, title: str, *
     bar = axes.figure.colorbar(
         image, cax=axes.inset_axes((1.02, 0, 0.04, 1)), ticks=MaxNLocator(4), format="%g"
     )
+    bar.minorticks_off()
     bar.ax.tick_params(labelsize=7, length=2)
     bar.outline.set_visible(False)
     return bar

@@ -1,8 +1,8 @@
 """Explaining a model on a public benchmark: one sample, or the mean over many."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -63,10 +63,20 @@ class Study:
     method: Method
     folder: BenchmarkFolder
     parts: list[str]
-    # For each model, its inputs at random cells of random samples.
-    elsewhere: Sequence[np.ndarray | None]
+    # Raw values at one random cell of each of many samples, as a row of cells.
+    pool: dict[str, np.ndarray]
 
-    def subject(self, sample: Sample) -> tuple[Subject, np.ndarray]:
+    def seeded(self, number: int) -> Method:
+        """Each sample has draws of its own, so that their errors cancel in a mean."""
+        return replace(self.method, seed=self.method.seed + number)
+
+    def _elsewhere(self, model: Model, number: int) -> np.ndarray | None:
+        if not self.pool or not isinstance(recipe := model.card.recipe, PublishedRecipe):
+            return None
+        cells, method = recipe.encode(self.pool)[:, 0].T, self.seeded(number)
+        return cells[np.resize(np.random.default_rng(method.seed).permutation(len(cells)), method.draws)]
+
+    def subject(self, number: int, sample: Sample) -> tuple[Subject, np.ndarray]:
         """With its forecast. A benchmark's own model is scored on every cell, so no reach mask applies to it."""
         benchmark, shape = BENCHMARKS[self.folder.benchmark], sample.label.shape
         grid = GeoBox(shape, Affine.scale(benchmark.cell_metres, -benchmark.cell_metres), NOWHERE)
@@ -89,7 +99,7 @@ class Study:
                 counted, background = inside & near, model.background(benchmark.sensor, 1)
                 subject.beyond += subject.share * background * int(np.count_nonzero(inside & ~near))
             scene = stage(
-                model, planes, 1, subject.groups, counted, counted, background, self.elsewhere[member]
+                model, planes, 1, subject.groups, counted, counted, background, self._elsewhere(model, number)
             )
             values = np.where(counted, scene.spread(scene.forecast_one(scene.inputs)), background or 0)
             forecast += subject.share * values[inside].reshape(shape)
@@ -115,13 +125,13 @@ class Study:
         )
 
     def pictured(self, number: int, sample: Sample, out: Path) -> tuple[dict[str, Any], list[Path]]:
-        (subject, forecast), (height, width) = self.subject(sample), sample.label.shape
+        (subject, forecast), (height, width) = self.subject(number, sample), sample.label.shape
         stem = out / f"{self.method.name}_sample_{number}"
         views: dict[str, View] = {}
         for model in self.models:
             views |= recipe_views(model.card.recipe, _encoded(model, sample))
         with scratch_canvas() as canvas:
-            findings = self.method(subject, canvas)
+            findings = self.seeded(number)(subject, canvas)
             explanation = self.described(f"sample {number}", {"sample": number, **findings.summary})
             maps = write_maps(stem.with_suffix(".tif"), subject, findings, explanation, {"sample": number})
             caption = f"{describe_distance(width * subject.grid.affine.a)} across"
@@ -146,10 +156,8 @@ def explain_benchmark(
     if limit < 1 or (number or 0) < 0:
         raise WfcastError("--limit must be 1 or more, and --sample counts from 0.")
     parts = folder.named(test or ("test" if "test" in folder.parts else max(folder.parts)))
-    elsewhere: Sequence[np.ndarray | None] = [None] * len(models)
-    if method.name == "gradient-shap":
-        elsewhere = _draw_elsewhere(models, folder.samples(parts, DEFAULT_LIMIT), method)
-    study = Study(models, method, folder, parts, elsewhere)
+    references = folder.samples(parts, DEFAULT_LIMIT) if method.name == "gradient-shap" else ()
+    study = Study(models, method, folder, parts, _one_cell_of_each(references, method.seed))
     if number is None:
         return _averaged(study, limit, out)
     if (sample := next(islice(folder.samples(parts), number, None), None)) is None:
@@ -167,7 +175,7 @@ def _averaged(study: Study, limit: int, out: Path) -> dict[str, Any]:
     summaries: list[dict[str, Any]] = []
     for number, sample in zip(track(numbers, "Explaining"), _picked(study, set(numbers)), strict=True):
         with scratch_canvas() as canvas:
-            summaries.append(study.method(study.subject(sample)[0], canvas).summary)
+            summaries.append(study.seeded(number)(study.subject(number, sample)[0], canvas).summary)
         if summaries[-1]["prediction"] >= max(summary["prediction"] for summary in summaries):
             example = number, sample
     mean = {"samples_explained": len(numbers), "example_sample": example[0], **_mean_of(summaries)}
@@ -186,24 +194,25 @@ def _picked(study: Study, numbers: set[int]) -> Iterator[Sample]:
 
 
 def _mean_of(summaries: list[dict[str, Any]]) -> dict[str, Any]:
-    def mean(key: str, of: Any = float) -> dict[str, float]:
+    def mean(key: str, of: Callable[[float], float] = float) -> dict[str, float]:
         total: dict[str, float] = defaultdict(float)
         for name, value in (item for summary in summaries for item in summary.get(key, {}).items()):
             # What a Grad-CAM channel depends on most, after the colon, differs from sample to sample.
-            total[name.partition(":")[0]] += of(value) / len(summaries)
+            total[name.partition(": mostly")[0].removesuffix(": constant")] += of(value) / len(summaries)
         return ranked(total)
 
     first = summaries[0]
     amounts = [key for key in ("prediction", "baseline", "completeness_error") if key in first]
-    result = {key: float(np.mean([summary[key] for summary in summaries])) for key in amounts}
-    settings = {key: first[key] for key in ("unit", "exact", "draws", "seed", "layer") if key in first}
-    by_input = (
-        {"inputs": mean("inputs"), "input_mean_absolute": mean("inputs", abs)} if "inputs" in first else {}
-    )
-    # Every sample takes the same draws, so their errors need not cancel: the mean error bounds that of the mean.
-    errors = {"standard_errors": mean("standard_errors")} if "standard_errors" in first else {}
-    means = {"contributions": mean("contributions"), "mean_absolute": mean("contributions", abs)}
-    return result | settings | means | errors | by_input
+    result: dict[str, Any] = {key: float(np.mean([summary[key] for summary in summaries])) for key in amounts}
+    result |= {key: first[key] for key in ("unit", "exact", "draws", "seed", "layer") if key in first}
+    result |= {"contributions": mean("contributions"), "mean_absolute": mean("contributions", abs)}
+    if variances := mean("standard_errors", lambda error: error**2):
+        result["standard_errors"] = {
+            name: (value / len(summaries)) ** 0.5 for name, value in variances.items()
+        }
+    if inputs := mean("inputs"):
+        result |= {"inputs": inputs, "input_mean_absolute": mean("inputs", abs)}
+    return result
 
 
 def _encoded(model: Model, sample: Sample) -> np.ndarray:
@@ -213,16 +222,10 @@ def _encoded(model: Model, sample: Sample) -> np.ndarray:
     )
 
 
-def _draw_elsewhere(
-    models: Sequence[Model], samples: Iterable[Sample], method: Method
-) -> list[np.ndarray | None]:
-    rng, cells = np.random.default_rng(method.seed), []
+def _one_cell_of_each(samples: Iterable[Sample], seed: int) -> dict[str, np.ndarray]:
+    rng, cells = np.random.default_rng(seed), defaultdict(list)
     for sample in samples:
         row, col = rng.integers(sample.label.shape)
-        cells.append({key: plane[row, col] for key, plane in sample.raw.items()})
-    if not cells:
-        return [None] * len(models)
-    drawn = [cells[at] for at in np.resize(rng.permutation(len(cells)), method.draws)]
-    raw = {key: np.array([[cell[key] for cell in drawn]]) for key in cells[0]}
-    recipes = [model.card.recipe for model in models]
-    return [recipe.encode(raw)[:, 0].T if isinstance(recipe, PublishedRecipe) else None for recipe in recipes]
+        for key, plane in sample.raw.items():
+            cells[key].append(plane[row, col])
+    return {key: np.array([values]) for key, values in cells.items()}

@@ -15,7 +15,7 @@ from torch import nn
 
 from wfcast.attribution.groups import REACH, Grouping
 from wfcast.attribution.scene import Attribution, Scene
-from wfcast.forecast.inference import ACCELERATOR_BATCH_CELLS, CPU_BATCH_CELLS, _core_pool, arithmetic
+from wfcast.forecast.inference import ACCELERATOR_BATCH_CELLS, _core_pool, arithmetic
 from wfcast.models.devices import shrinking
 from wfcast.models.windows import STEP, WINDOW, Windowed
 from wfcast.parallel import run_tasks
@@ -24,6 +24,8 @@ from wfcast.progress import track
 Result = TypeVar("Result")
 
 BLAZE_CELLS = 20
+# Fewer than a forecast's, because a gradient keeps every layer's values.
+CPU_BATCH_CELLS = 20_000
 
 
 class Piece(Protocol):

@@ -17,6 +17,7 @@ from wfcast.features.fire import HISTORY_DAYS, RECENT_DAYS, days_before
 from wfcast.features.recipe import Evidence, build_inputs
 from wfcast.forecast.inference import Model
 from wfcast.forecast.planning import ChunkForecast, Plan, known_cells, region_cells
+from wfcast.forecast.tiling import SIDE_STEP
 from wfcast.geo.grids import window
 from wfcast.models.forecaster import within_reach
 from wfcast.models.windows import Windowed
@@ -24,7 +25,7 @@ from wfcast.models.windows import Windowed
 # References are drawn from a lattice of about this many places along the grid's longer side.
 PLACES_ALONG = 500
 # The longest side of a tile, which bounds what gradients keep in memory. A windowed network keeps far more.
-LARGEST_TILE, LARGEST_WINDOWED_TILE = 192, 96
+LARGEST_TILE, LARGEST_WINDOWED_TILE = 128, 96
 
 
 @dataclass(frozen=True)
@@ -140,8 +141,12 @@ def _tiles(
 
 
 def _extent(used: np.ndarray, stride: int) -> slice:
+    """Sides come in few lengths, because torch compiles and keeps convolutions for every shape that it meets."""
     first, last = np.flatnonzero(used)[[0, -1]].tolist()
-    return slice(first // stride * stride, (last // stride + 1) * stride)
+    start = first // stride * stride
+    length = ((last - start) // SIDE_STEP + 1) * SIDE_STEP
+    start = min(start, len(used) - length)
+    return slice(start, start + length)
 
 
 def draw_elsewhere(plan: Plan, date: int, draws: int, seed: int) -> list[np.ndarray | None]:

@@ -9,6 +9,8 @@ from wfcast.cube.catalogue import layer_named
 from wfcast.features.published import FIRE, PublishedRecipe
 from wfcast.features.recipe import WIND_COMPONENTS, Recipe
 
+LONGEST_LABEL = 34
+
 
 @dataclass(frozen=True)
 class View:
@@ -43,9 +45,11 @@ def _published_views(recipe: PublishedRecipe, planes: dict[str, np.ndarray]) -> 
     return views
 
 
-def _with_unit(layer: str) -> str:
-    unit = layer_named(layer).unit
-    return layer.replace("_", " ") + ("" if unit in ("1", "unknown") else f", {unit}")
+def _with_unit(name: str) -> str:
+    layer = layer_named(name)
+    if layer.unit not in ("1", "unknown"):
+        return f"{name.replace('_', ' ')}, {layer.unit}"
+    return layer.description if len(layer.description) <= LONGEST_LABEL else name.upper()
 
 
 def _fire_views(planes: dict[str, np.ndarray]) -> dict[str, View]:

@@ -32,7 +32,9 @@ MOST_ROWS = 20
 @click.option(
     "--layer", metavar="NAME", help="gradcam: the network's layer.  [default: the first convolution]"
 )
-@click.option("--draws", type=int, help="shapley, gradient-shap: more give a smaller error.  [default: 32]")
+@click.option(
+    "--draws", type=int, help="shapley, gradient-shap: more give a smaller error.  [default: 32 or 128]"
+)
 @options.seed
 @options.lead
 @options.model

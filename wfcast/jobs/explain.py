@@ -5,7 +5,7 @@ from typing import Any
 
 from wfcast.attribution import areas
 from wfcast.attribution.explanation import explain_forecast
-from wfcast.attribution.methods import DEFAULT_DRAWS, Method
+from wfcast.attribution.methods import DEFAULT_DRAWS, DRAWS_WITH_LAYERS, Method
 from wfcast.cube.workspace import Workspace, workspace_path
 from wfcast.days import DateLike, optional_day
 from wfcast.errors import WfcastError
@@ -13,7 +13,7 @@ from wfcast.files import PathLike
 from wfcast.forecast.inference import Model
 from wfcast.forecast.planning import make_plan
 from wfcast.jobs.request import OUTLOOK, open_bundles, optional_path, optional_period, refuse_unused
-from wfcast.models.bundle import BUILTIN
+from wfcast.models.bundle import BUILTIN, Bundle
 
 
 def explain(
@@ -47,7 +47,7 @@ def explain(
     With a benchmark folder as `data`, it covers one `sample` of the `test` files, or the mean over `limit` of them.
     """
     bundles, point = open_bundles(model), None if at is None else areas.parse_point(at)
-    chosen = _method(method, draws, seed, layer)
+    chosen = _method(method.lower(), draws, seed, layer, bundles)
     if radius is not None and point is None:
         raise WfcastError("--radius is the distance around a point. Give --at LON,LAT too.")
     of_benchmarks = {"test": test, "sample": sample is not None, "limit": limit is not None}
@@ -102,8 +102,11 @@ def explain(
     return explain_forecast(plan, day, where, chosen, optional_path(out), scheduler)
 
 
-def _method(name: str, draws: int | None, seed: int, layer: str | None) -> Method:
-    method = Method(name.lower(), DEFAULT_DRAWS if draws is None else draws, seed, layer)
+def _method(name: str, draws: int | None, seed: int, layer: str | None, bundles: list[Bundle]) -> Method:
+    scattered = name == "gradient-shap" and any(bundle.stored.get("layers") for bundle in bundles)
+    method = Method(
+        name, (DRAWS_WITH_LAYERS if scattered else DEFAULT_DRAWS) if draws is None else draws, seed, layer
+    )
     refuse_unused(
         f"--method {method.name}",
         layer=layer and method.name != "gradcam",
