@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -73,6 +74,20 @@ def test_a_failed_write_leaves_the_earlier_file():
         write_cog(path, grid_of(4, 4), [Band("p")], failing(), {})
     assert (band(path) == 1).all()
     assert list(Path().iterdir()) == [path]
+
+
+def test_a_cog_that_gdal_cut_short_in_silence_is_not_kept(monkeypatch):
+    def copy_onto_a_full_disk(source, target, **options):
+        copy(source, target, **options)
+        os.truncate(target, target.stat().st_size - 2000)
+
+    copy = rasterio.shutil.copy
+    monkeypatch.setattr(rasterio.shutil, "copy", copy_onto_a_full_disk)
+    with pytest.raises(OSError, match="Is the disk full"):
+        write_cog(
+            Path("a.tif"), grid_of(600, 600), [Band("p")], np.random.default_rng(0).random((600, 600)), {}
+        )
+    assert not list(Path().iterdir())
 
 
 def test_a_forecast_comes_with_a_stac_item_a_style_and_a_map():

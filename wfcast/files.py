@@ -18,8 +18,11 @@ SCRATCH = ".writing-"
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that replaces `path` if the block succeeds. Its folder is scratch too."""
+def atomic(path: Path, *failures: type[Exception]) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` if the block succeeds. Its folder is scratch too.
+
+    `failures` are what a library raises, in place of OSError, when it cannot write.
+    """
     if re.fullmatch(r"\w\w+:", path.parts[0]):  # what is left of s3:// in a Path
         raise WfcastError(
             f"{path.parts[0]}// is no folder. Write to a local one, and copy it with `wfcast publish`."
@@ -28,7 +31,12 @@ def atomic(path: Path) -> Iterator[Path]:
     _sweep(path.parent.absolute())
     with TemporaryDirectory(dir=path.parent, prefix=SCRATCH) as folder:
         draft = Path(folder, path.name)
-        yield draft
+        try:
+            yield draft
+        except failures as error:
+            raise OSError(
+                f"{path} could not be written. Is the disk full? ({error.__cause__ or error})"
+            ) from None
         draft.replace(path)
 
 

@@ -24,7 +24,7 @@ from wfcast.attribution.subject import Subject, ranked
 from wfcast.attribution.views import View, recipe_views
 from wfcast.errors import WfcastError
 from wfcast.features.published import BENCHMARKS, PublishedRecipe
-from wfcast.forecast.benchmark_evaluation import _check_fit, _one_day_of_history, padded
+from wfcast.forecast.benchmark_evaluation import check_fit, one_day_of_history, padded
 from wfcast.forecast.inference import Model
 from wfcast.geo.distances import describe_distance
 from wfcast.geo.grids import cells_inside, footprint
@@ -152,7 +152,7 @@ def explain_benchmark(
 ) -> dict[str, Any]:
     """Sample `number`, counted from 0, or else the mean over `limit` samples spread evenly over the files."""
     for model in models:
-        _check_fit(model.card, folder.benchmark)
+        check_fit(model.card, folder.benchmark)
     if limit < 1 or (number or 0) < 0:
         raise WfcastError("--limit must be 1 or more, and --sample counts from 0.")
     parts = folder.named(test or ("test" if "test" in folder.parts else max(folder.parts)))
@@ -218,7 +218,7 @@ def _mean_of(summaries: list[dict[str, Any]]) -> dict[str, Any]:
 def _encoded(model: Model, sample: Sample) -> np.ndarray:
     recipe = model.card.recipe
     return (
-        recipe.encode(sample.raw) if isinstance(recipe, PublishedRecipe) else _one_day_of_history(sample.raw)
+        recipe.encode(sample.raw) if isinstance(recipe, PublishedRecipe) else one_day_of_history(sample.raw)
     )
 
 

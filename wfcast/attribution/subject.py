@@ -1,6 +1,5 @@
 """What is explained, whatever it comes from, and the sum of its scenes' attributions."""
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +14,7 @@ from torch import nn
 
 from wfcast.attribution.groups import REACH, Grouping
 from wfcast.attribution.scene import Attribution, Scene
-from wfcast.forecast.inference import ACCELERATOR_BATCH_CELLS, _core_pool, arithmetic
+from wfcast.forecast.inference import ACCELERATOR_BATCH_CELLS, arithmetic, core_pool
 from wfcast.models.devices import shrinking
 from wfcast.models.windows import STEP, WINDOW, Windowed
 from wfcast.parallel import run_tasks
@@ -92,7 +91,7 @@ class Subject:
 
 
 def _run_on_one_core(method: Callable[[Scene], Result], piece: Piece) -> Result:
-    return _core_pool(os.getpid()).submit(_run, method, piece).result()
+    return core_pool().submit(_run, method, piece).result()
 
 
 def _run(method: Callable[[Scene], Result], piece: Piece) -> Result:

@@ -23,12 +23,14 @@ from wfcast.forecast.baselines import baselines
 from wfcast.forecast.calibration import probabilities, tallies_of
 from wfcast.forecast.card import SpreadCard
 from wfcast.forecast.inference import Model, arithmetic
-from wfcast.forecast.map_sample import BATCH, Outcomes, run_network
+from wfcast.forecast.map_sample import Outcomes, run_network
 from wfcast.forecast.tallies import MODEL, Tallies
 from wfcast.geo.grids import cell_centres, footprint
 from wfcast.models.forecaster import EXTRA_SATELLITES, RECENT_FIRE, Forecaster, within_reach
 from wfcast.models.windows import STEP, WINDOW
 from wfcast.sources.spread_benchmarks import NDWS, BenchmarkFolder, Sample
+
+BATCH_CELLS = 2**16
 
 
 def padded(
@@ -66,7 +68,7 @@ def score_benchmark(
 
     benchmark, cards = BENCHMARKS[folder.benchmark], [model.card for model in models]
     for card in cards:
-        _check_fit(card, folder.benchmark)
+        check_fit(card, folder.benchmark)
     seen = {part for card in cards for part in card.training.get("parts", [])}
     unseen = (
         "test" if folder.benchmark == NDWS else ",".join(part for part in folder.parts if part not in seen)
@@ -113,7 +115,7 @@ def score_benchmark(
     return result
 
 
-def _check_fit(card: SpreadCard, benchmark: str) -> None:
+def check_fit(card: SpreadCard, benchmark: str) -> None:
     needs_fire_alone = not (card.benchmark or card.layers) and MODIS in card.sensors
     on_a_mask = needs_fire_alone and benchmark == NDWS and card.cell_metres == BENCHMARKS[NDWS].cell_metres
     if card.benchmark != benchmark and not on_a_mask:
@@ -123,8 +125,8 @@ def _check_fit(card: SpreadCard, benchmark: str) -> None:
 
 
 def _batches(samples: Iterable[Sample]) -> Iterator[list[Sample]]:
-    for _, alike in groupby(samples, lambda sample: sample.label.shape):
-        while batch := list(islice(alike, BATCH)):
+    for (height, width), alike in groupby(samples, lambda sample: sample.label.shape):
+        while batch := list(islice(alike, max(BATCH_CELLS // (height * width), 1))):
             yield batch
 
 
@@ -140,7 +142,7 @@ def _tallied(models: Sequence[Model], batch: list[Sample], sensor: str) -> Talli
     groups, forecasts = np.array([sample.group for sample in batch]), []
     for model in models:
         recipe, forecaster = model.card.recipe, model.forecaster
-        encode = recipe.encode if isinstance(recipe, PublishedRecipe) else _one_day_of_history
+        encode = recipe.encode if isinstance(recipe, PublishedRecipe) else one_day_of_history
         planes, labels = map(
             np.stack, zip(*(padded(encode(of.raw), of.label, STEP) for of in batch), strict=True)
         )
@@ -150,7 +152,7 @@ def _tallied(models: Sequence[Model], batch: list[Sample], sensor: str) -> Talli
     return tallies_of({MODEL: np.mean(forecasts, axis=0)}, cells) if len(cells.fire) else None
 
 
-def _one_day_of_history(raw: dict[str, np.ndarray]) -> np.ndarray:
+def one_day_of_history(raw: dict[str, np.ndarray]) -> np.ndarray:
     """A fire-history model's inputs, from a tile's mask of what Terra saw."""
     mask, cell = raw[BENCHMARKS[NDWS].fire] > 0, BENCHMARKS[NDWS].cell_metres
     grid = GeoBox(mask.shape, Affine.scale(cell, -cell), None)

@@ -176,7 +176,7 @@ class Fitting(Generic[Network]):
             for key, value in state.items()
         }
         notes = {"history": json.dumps(asdict(self.history)), "identity": json.dumps(self._identity())}
-        with atomic(self.checkpoint) as draft:
+        with atomic(self.checkpoint, SafetensorError) as draft:
             save_file(tensors, draft, notes)
 
     def resume(self) -> None:

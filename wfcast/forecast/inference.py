@@ -73,9 +73,7 @@ class Model:
 
         cells_in_batch = CPU_BATCH_CELLS if on_cpu else ACCELERATOR_BATCH_CELLS
         batches = list(_batches(self.tiles(evidence, issue, chunk), halo, cells_in_batch))
-        for batch, cores in zip(
-            batches, (_core_pool(os.getpid()).map if on_cpu else map)(run, batches), strict=True
-        ):
+        for batch, cores in zip(batches, (core_pool().map if on_cpu else map)(run, batches), strict=True):
             for tile, core in zip(batch, cores, strict=True):
                 cells = probability[tile.row : tile.row + tile.height, tile.col : tile.col + tile.width]
                 cells[:] = core[: cells.shape[0], : cells.shape[1]]
@@ -106,12 +104,13 @@ def _batches(tiles: list[Box], halo: int, cells: int) -> Iterator[list[Box]]:
         yield from (alike[start : start + size] for start in range(0, len(alike), size))
 
 
-@cache
-def _core_pool(_process: int) -> ThreadPoolExecutor:
-    """A batch to each core: torch's own threads wait for each other at every layer, and crawl on a busy machine.
+def core_pool() -> ThreadPoolExecutor:
+    """A batch to each core: torch's own threads wait for each other at every layer, and crawl on a busy machine."""
+    return _pool_of(os.getpid())  # a forked process has none of its parent's threads
 
-    A forked process has none of its parent's threads, so it gets a pool of its own.
-    """
+
+@cache
+def _pool_of(_process: int) -> ThreadPoolExecutor:
     threads = torch.get_num_threads()
 
     def keep_to_one_core() -> None:

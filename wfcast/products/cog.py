@@ -10,6 +10,8 @@ import rasterio
 import rasterio.shutil
 from affine import Affine
 from odc.geo.geobox import GeoBox
+from rasterio._err import CPLE_BaseError
+from rasterio.errors import RasterioIOError
 from rasterio.windows import Window
 
 from wfcast import __version__
@@ -52,7 +54,10 @@ def write_cog(
     if isinstance(values, np.ndarray):
         whole = values.reshape(len(bands), *grid.shape.yx)
         values = (((rows, cols), whole[:, rows, cols]) for rows, cols in chunk_slices(grid.shape.yx, STRIDE))
-    with atomic(path) as draft, rasterio.Env(GDAL_CACHEMAX=64 * 2**20, GDAL_DISABLE_READDIR_ON_OPEN="FALSE"):
+    with (
+        atomic(path, RasterioIOError, CPLE_BaseError) as draft,
+        rasterio.Env(GDAL_CACHEMAX=64 * 2**20, GDAL_DISABLE_READDIR_ON_OPEN="FALSE"),
+    ):
         base = draft.with_name("cells.scratch")
         with _scratch(base, grid.shape.yx, len(bands), grid.affine, grid.crs.wkt) as raster:  # type: ignore[union-attr]
             raster.descriptions = [band.description for band in bands]
@@ -70,6 +75,9 @@ def write_cog(
             overviews="force_use_existing",
             bigtiff="if_safer",
         )
+        # GDAL says nothing if the disk fills during its last write, which holds the last tile.
+        with rasterio.open(draft) as written:
+            written.read(window=Window(grid.width - 1, grid.height - 1, 1, 1))
     return path
 
 
