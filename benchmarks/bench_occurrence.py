@@ -2,7 +2,7 @@
 
 The data is simulated, and the forest is scikit-learn's. wfcast explains every row, on all cores. Each peer is
 called as its documentation shows, on a part of the job, and scaled by rows and nodes: shap on 60 rows, shapiq
-on 5 trees and 1,000 rows, and woodelf, whose cost a row falls with their number, on one tree and every row.
+on 2 trees and 1,000 rows, and woodelf, whose cost a row falls with their number, on one tree and every row.
 Compilation is cached beforehand.
 
 shapiq needs Python 3.12. Name an interpreter that has it and woodelf-explainer in WFCAST_SHAP_PEERS_PYTHON.
@@ -23,7 +23,7 @@ from benchmarks.peers.tree_shap_peers import ROWS, fitted, nodes, simulated
 PYTHON = os.environ.get("WFCAST_SHAP_PEERS_PYTHON", sys.executable)
 SHAP_ROWS, SMALL_ROWS = 60, 2000
 # By module: the package, and the trees and rows that it is given.
-PEERS = {"shapiq": ("shapiq", 5, 1000), "woodelf": ("woodelf-explainer", 1, ROWS)}
+PEERS = {"shapiq": ("shapiq", 2, 1000), "woodelf": ("woodelf-explainer", 1, ROWS)}
 
 
 def rows(scratch: Path) -> Iterator[Row]:
