@@ -52,7 +52,7 @@ def words_of(name: str) -> set[str]:
 def bookkeeping(name: str, values: pd.Series, coordinates: np.ndarray) -> str | None:
     """What a column is, if it says only where, when or which a row is. `coordinates` is (row, any number)."""
     words, known = words_of(name), values.dropna()
-    if known.nunique() < 2:
+    if values.nunique(dropna=False) < 2:  # a flag that is either set or blank does vary
         return "the same or unknown everywhere"
     calendar = words & CALENDAR_WORDS and words <= CALENDAR_WORDS | CALENDAR_FILLERS
     if (
@@ -91,7 +91,7 @@ def screen(frame: pd.DataFrame, fire: np.ndarray, choice: Choice) -> list[str]:
     """The predictors that vary and do not give the label away."""
     kept = []
     for name in frame.columns:
-        if frame[name].nunique() < 2:
+        if frame[name].nunique(dropna=False) < 2:
             choice.leave_out(name, "it is the same or unknown everywhere")
         elif among(name, choice.trusted) or not (reason := _giveaway(frame[[name]], fire)):
             kept.append(name)
