@@ -13,6 +13,7 @@ import wfcast
 from tests.builders import BOX, day, detections, ingested
 from wfcast import WfcastError
 from wfcast.cube.workspace import Workspace
+from wfcast.sources.tables import to_numbers
 
 COMPARED = ["day", "minute", "lon", "lat", "sensor", "satellite", "frp"]
 
@@ -87,6 +88,24 @@ def test_a_file_as_people_save_it_gives_the_clean_records(name):
         records[["lon", "lat", "frp"]], expected[["longitude", "latitude", "frp"]], rtol=1e-6
     )
     assert {*records.sensor, *records.satellite} == {"modis", "Terra"}
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        ("4,212,603.43 | 12.5", [4212603.43, 12.5]),
+        ("4.212.603,43 | 12,5", [4212603.43, 12.5]),
+        ("4 212 603,43 | −1,5", [4212603.43, -1.5]),
+        ("1,234 | 987 | 12,345", [1234, 987, 12345]),
+        ("1.234.567 | 1.234", [1234567, 1234]),
+        ("1,234 | 5,678 | 1,234.5", [1234, 5678, 1234.5]),
+        ("39,123 | 39,5 | 120", [39.123, 39.5, 120]),
+        ("39.123 | n/a | 7", [39.123, np.nan, 7]),
+        ("120.125 | n/a | 121", [120.125, np.nan, 121]),
+    ],
+)
+def test_numbers_are_read_with_their_columns_marks(cells, numbers):
+    np.testing.assert_array_equal(to_numbers(pd.Series(cells.split(" | "))), numbers)
 
 
 def test_ingesting_twice_changes_nothing():

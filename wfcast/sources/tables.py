@@ -157,9 +157,28 @@ def to_numbers(column: pd.Series) -> np.ndarray:
     text = (
         column.astype(str).str.normalize("NFKC").str.replace("−", "-").str.replace("[\\s'°]", "", regex=True)
     )
-    # The last mark in a number is the decimal one; the column's majority settles 1,234 and 1.234.
-    if text.str.contains(r",\d*$").sum() > text.str.contains(r"\.\d*$").sum():
-        text = text.str.replace(r"\.(\d{3})([.,])", r"\1\2", regex=True).str.replace(",", ".")
-    else:
-        text = text.str.replace(r",(\d{3})(\.\d*)?$", r"\1\2", regex=True)
+    decimal = _decimal_mark(text)
+    thousands = "." if decimal == "," else ","
+    grouped = text.str.fullmatch(_grouped(thousands) + rf"([{decimal}]\d*)?")
+    text = text.mask(grouped, text.str.replace(thousands, "")).str.replace(decimal, ".")
     return pd.to_numeric(text, errors="coerce").to_numpy(float, na_value=np.nan)
+
+
+def _grouped(mark: str) -> str:
+    return rf"[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+"
+
+
+def _decimal_mark(text: pd.Series) -> str:
+    """The mark that comes last in most numbers, unless the column shows that it only groups thousands."""
+    last = {mark: text[text.str.contains(rf"[{mark}]\d*$")] for mark in ".,"}
+    mark, other = sorted(last, key=lambda mark: -len(last[mark]))
+    if last[mark].str.fullmatch(_grouped(mark)).all():
+        # Beside 1,234, any of 1,234,567 or 987 or 1,234.5 settles it.
+        twice, hundreds = last[mark].str.count(f"[{mark}]") > 1, text.str.fullmatch(r"[-+]?[1-9]\d\d")
+        if (
+            twice.any()
+            or (mark == "," and hundreds.any())
+            or last[other].str.contains(mark, regex=False).any()
+        ):
+            return other
+    return mark
