@@ -72,6 +72,8 @@ def explain_outlook(
     backdrop = None
     if received := _attention(model, scene, cells & scene.local.in_reach):
         result["attention"] = _describe_attention(received, inputs)
+        by_kind = ", ".join(f"{name} {share:.0%}" for name, share in result["attention"]["shares"].items())
+        result["notes"] = [f"Attention by kind of token: {by_kind}."]
         if "global" in received:
             grid = _token_grid(inputs)
             shares = received["global"].reshape(grid.shape.yx)

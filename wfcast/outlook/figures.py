@@ -123,7 +123,9 @@ def _bars(axes: Axes, values: Mapping[str, float], style: str, colour: str | lis
     )
     axes.invert_yaxis()
     axes.set_xticks([])
-    axes.spines["bottom"].set_visible(False)
+    axes.spines[["bottom", "left"]].set_visible(False)
+    axes.tick_params(left=False)
+    axes.axvline(0, color="black", linewidth=0.8)
 
 
 def _attention_map(axes: Axes, backdrop: Backdrop) -> None:

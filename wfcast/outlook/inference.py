@@ -70,11 +70,9 @@ class Model:
             "bfloat16" if card.preset == "paper" and has_fast_bfloat16(chosen) else "float32"
         )
         choose_precision(precision)
-        with torch.device("meta"):  # drawing random weights only to replace them takes a second
-            network = card.build()
-        seasons = Calendar(**card.calendar).seasons
+        network, seasons = card.build(), Calendar(**card.calendar).seasons
         climatologies = [Climatology(card.grid["shape"], rows, seasons) for rows in card.climatology_rows]
-        bundle.fill(stored_parts(network.to_empty(device="cpu"), climatologies))
+        bundle.fill(stored_parts(network, climatologies))
         return cls(card, place(network, chosen), climatologies, chosen, precision)
 
     def leads(self, lead: int | None) -> list[int]:

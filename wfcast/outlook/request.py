@@ -32,11 +32,9 @@ def days_used(card: OutlookCard, use: str) -> range:
 def latest_issue(card: OutlookCard, sources: Sources) -> int:
     """The last period at whose start an outlook could have been issued from these data."""
     needs = [(card.variables("fire")[-1], sources.cube, 0)]
-    needs += [
-        (of, sources.cube_of(role), MOST_OVERDUE)
-        for role in ("drivers", "global")
-        for of in card.variables(role)
-    ]
+    drivers = card.variables("drivers")
+    needs += [(driver, sources.cube, MOST_OVERDUE) for driver in drivers]
+    needs += [(of, sources.view, MOST_OVERDUE) for of in card.variables("global") if of not in drivers]
     last_days = [
         cube.calendar.days(cube.edge_period(variable.name) + 1 + overdue)[-1] + variable.latency
         for variable, cube, overdue in needs

@@ -22,6 +22,7 @@ from wfcast.outlook import recipe, samples
 from wfcast.outlook.card import ARCHITECTURES, PRESETS, UNET, OutlookCard, Variable
 from wfcast.outlook.channels import channel_names
 from wfcast.outlook.climatology import Climatology, small_fire
+from wfcast.outlook.features import Record
 from wfcast.outlook.inference import stored_parts
 from wfcast.outlook.inputs import Inputs, Outlook
 from wfcast.outlook.planes import stage_fire
@@ -68,15 +69,10 @@ def train_outlook(
     device: str | None = None,
 ) -> Bundle:
     """One model serves all of `leads`. The validation years choose its epoch, trust and thresholds."""
-    preset, leads, chosen_device = (
-        preset or "small",
-        sorted(set(leads or LEADS)),
-        choose_device(device or "auto"),
-    )
-    sizes = _sizes(architecture, preset, head, leads)
-    sources = _open(
-        architecture, find_cube(data, workspace), global_data, indices or fetched_indices(data, workspace)
-    )
+    preset, leads = preset or "small", sorted(set(leads or LEADS))
+    sizes, chosen_device = _sizes(architecture, preset, head, leads), choose_device(device or "auto")
+    indices = indices or fetched_indices(data, workspace)
+    sources = _open(architecture, find_cube(data, workspace), global_data, indices)
     cube, fire = sources.cube, recipe.choose_fire(sources.cube, target)
     training, validation = _split(cube, fire[0].name, train, val)
     days = cube.calendar.days(training[0], training[-1])
@@ -85,19 +81,11 @@ def train_outlook(
     # Years before these may be of another quality, so they are not even history.
     periods = np.arange(min(training.start, validation.start), max(training.stop, validation.stop))
     out.mkdir(parents=True, exist_ok=True)
-    fires = [stage_fire(cube, variable.name, periods, out) for variable in fire]
-    climatologies = []
-    for at, planes in enumerate(fires):
-        held = sorted(planes.held.intersection(training))
-        if len(held) < FEWEST_YEARS * (cube.calendar.seasons - 1) or not (size := small_fire(planes, held)):
-            raise WfcastError(
-                f"{fire[at].name} has under {FEWEST_YEARS} years of values in {describe(days)}, or no fire. "
-                "A climatology needs both: widen --train, or check --target."
-            )
-        fire[at] = replace(fire[at], spread=size)
-        climatologies.append(Climatology.of(planes, held, cube.calendar, size))
+    records = [_record(cube, variable.name, periods, training, out) for variable in fire]
+    roles["fire"] = [replace(of, spread=record.small_fire) for of, record in zip(fire, records, strict=True)]
+    fires, climatologies = [of.fire for of in records], [of.climatology for of in records]
 
-    card = new_card(out.resolve().name, architecture, preset, sizes, leads, sources, {"fire": fire, **roles})
+    card = new_card(out.resolve().name, architecture, preset, sizes, leads, sources, roles)
     card.climatology_rows = [len(climatology.table) for climatology in climatologies]
     card.background = climatologies[0].background()
     card.training = {
@@ -106,10 +94,8 @@ def train_outlook(
     }
     outlooks = [Outlook(cube.calendar, period, lead) for period in (*training, *validation) for lead in leads]
     inputs = Inputs(card, sources, climatologies, fires, outlooks, out)
-    to_learn, to_check = (
-        _possible(inputs, outlooks, training, "--train"),
-        _possible(inputs, outlooks, validation, "--val"),
-    )
+    to_learn = _possible(inputs, outlooks, training, "--train")
+    to_check = _possible(inputs, outlooks, validation, "--val")
     sampler = samples.Sampler(inputs, to_learn, training, np.argwhere(climatologies[0].burned))
 
     network = place(_new_network(card, sampler, seed), chosen_device)
@@ -168,6 +154,17 @@ def _split(cube: Cube, target: str, train: range | None, val: range | None) -> t
     if len(training) > MOST_YEARS * calendar.seasons:
         raise WfcastError(f"A model trains on at most {MOST_YEARS} years. Narrow --train.")
     return training, validation
+
+
+def _record(cube: Cube, name: str, periods: np.ndarray, training: range, scratch: Path) -> Record:
+    fire, calendar = stage_fire(cube, name, periods, scratch), cube.calendar
+    held = sorted(fire.held.intersection(training))
+    if len(held) < FEWEST_YEARS * (calendar.seasons - 1) or not (size := small_fire(fire, held)):
+        raise WfcastError(
+            f"{name} has under {FEWEST_YEARS} years of values in {describe(calendar.days(training[0], training[-1]))}, "
+            "or no fire. A climatology needs both: widen --train, or check --target."
+        )
+    return Record(fire, Climatology.of(fire, held, calendar, size), calendar, size)
 
 
 def _choose_context(
