@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from wfcast.errors import WfcastError
-from wfcast.features.terrain import air_pressure
+from wfcast.geo.terrain import air_pressure
 from wfcast.sources.tables import read_bytes
 
 # Station, date, day of the year, and fourteen pairs of a value and its quality flag.

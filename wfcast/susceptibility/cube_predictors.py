@@ -13,9 +13,9 @@ from wfcast.cube.layers import LayerStore
 from wfcast.cube.sensors import REPORTED
 from wfcast.cube.workspace import Workspace
 from wfcast.features.fire_weather import Noon, daily_fire_weather, noon_weather
-from wfcast.features.terrain import air_pressure
 from wfcast.geo.grids import cell_centres, cell_size, footprint
 from wfcast.geo.shapes import LONLAT, transformer
+from wfcast.geo.terrain import air_pressure
 from wfcast.parallel import run_tasks
 from wfcast.progress import track
 from wfcast.sources.rasters import Raster

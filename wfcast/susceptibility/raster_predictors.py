@@ -13,9 +13,9 @@ from odc.geo.geobox import GeoBox
 
 from wfcast.cube.catalogue import CATALOGUE, Kind, Layer
 from wfcast.errors import WfcastError
-from wfcast.features.terrain import slope
 from wfcast.geo.grids import cell_size, chunk_slices, window
 from wfcast.geo.resampling import SOURCE_SIDE, fineness, resample, source_window
+from wfcast.geo.terrain import slope
 from wfcast.sources.layer_files import layer_on
 from wfcast.sources.rasters import HUGE, Raster
 from wfcast.susceptibility.choice import SHARE_OF, Choice
