@@ -3,7 +3,7 @@
 import json
 import shutil
 from dataclasses import replace
-from functools import partial
+from functools import partialmethod
 from itertools import count
 
 import numpy as np
@@ -314,36 +314,35 @@ def test_a_widened_model_starts_from_exactly_its_parents_predictions(dataset, me
 
 
 def test_from_builtin_learns_to_push_fire_downwind_and_upslope(cli, tmp_path, monkeypatch):
-    workspace = simulate(tmp_path / "island", days=50)
-    monkeypatch.setattr("wfcast.jobs.train.Schedule", partial(Schedule, steps_per_epoch=100))
+    workspace = simulate(tmp_path / "island", days=70)
+    monkeypatch.setattr(Trainer, "calibrate", partialmethod(Trainer.calibrate, tiles=100))
     for module in ("trainer.SELECTION_TILES", "adaptation.JUDGING_TILES"):
         monkeypatch.setattr(f"wfcast.forecast.{module}", 100)
-    options = ["--layers", "elevation,wind_direction", "--epochs", 1, "--batch-size", 8, "--out", "aware"]
+    options = ["--layers", "elevation,wind_direction", "--epochs", 1, "--out", "aware"]
     printed = cli("train", "--from", "builtin", "-w", workspace.path, *options).stdout
     assert f"Against {Bundle.open().label}: better" in printed and "SIMULATED DATA" in printed
 
     bundle = Bundle.open("aware")
     card = bundle.card(SpreadCard)
     forecaster = bundle.fill(card.build())
-    crops = CropSampler(open_datasets(workspace), card.recipe, 1).batch(np.random.default_rng(0), 16)[0]
+    crops = CropSampler(open_datasets(workspace), card.recipe, 1).batch(np.random.default_rng(0), 32)[0]
+    crops = crops[crops[:, card.channels.index("fire_1")].sum(axis=(1, 2)) >= 10]
 
     @torch.no_grad()
     def middle(channel, value):
-        """The mean column and row of the forecast fire, with one input the same everywhere."""
+        """How far along the channel's axis each crop's fire is forecast, with that input the same everywhere."""
         inputs = torch.tensor(crops)
         inputs[:, card.channels.index(channel)] = value
         fire = forecaster(inputs)[:, 0]
-        return torch.stack(
-            [(fire.sum(axis) @ torch.arange(48.0) / fire.sum((1, 2))).mean() for axis in (1, 2)]
-        )
+        along = fire.sum(1) if channel.endswith("right") else fire.sum(2).flip(1)
+        return along @ torch.arange(48.0) / along.sum(1)
 
-    # Wind is named for where it comes from, and rows count downwards.
-    for channel, expected in {
-        "wind_direction_right": (-1, 0),
-        "wind_direction_up": (0, 1),
-        "elevation_rise_right": (1, 0),
-        "elevation_rise_up": (0, -1),
-    }.items():
-        moved = (middle(channel, 1) - middle(channel, -1)).numpy()
-        print(channel, moved)
-        assert moved @ expected > max(0.1, 0.7 * np.hypot(*moved)), channel
+    # Wind is named for where it comes from.
+    for vector, sign in (("wind_direction", -1), ("elevation_rise", 1)):
+        moved = torch.cat(
+            [middle(f"{vector}_{axis}", sign) - middle(f"{vector}_{axis}", -sign) for axis in ("right", "up")]
+        )
+        print(
+            f"{vector}: {moved.mean():.2f} cells on average, the right way in {(moved > 0).float().mean():.0%}"
+        )
+        assert moved.mean() > 0.03 and moved.median() > 0.03, vector

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import click
 
+import wfcast
 from wfcast.cli import options
 from wfcast.cli.printing import print_table
 from wfcast.files import to_json
@@ -12,9 +13,7 @@ from wfcast.files import to_json
 @options.as_json
 def command(workspace: Path | None, as_json: bool) -> None:
     """List the architectures, and the models at hand."""
-    from wfcast.jobs.models import list_models
-
-    found = list_models(workspace)
+    found = wfcast.list_models(workspace)
     if as_json:
         click.echo(to_json(found))
         return

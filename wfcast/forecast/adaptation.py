@@ -57,7 +57,11 @@ def widened(
         name=name,
         **{key: getattr(old, key) for key in ("architecture", "settings", "leads", "reach", "cell_metres")},
         **{key: getattr(old, key) for key in ("sensors", "thresholds", "simulated")},
-        training={"started_from": parent.label, "inherited": records_seen(old)},
+        training={
+            "started_from": parent.label,
+            "inherited": records_seen(old),
+            "parts": old.training.get("parts", []),
+        },
     )
     trainer = Trainer.start(card, device, seed)
     if isinstance(trainer.forecaster.network, BoostedTrees):

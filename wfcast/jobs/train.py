@@ -71,8 +71,10 @@ def train(
     model = parent.card(SpreadCard).architecture if parent else (model or DEFAULT_ARCHITECTURE).lower()
     if model not in (known := [*ARCHITECTURES, *SEASONAL]):
         raise WfcastError(f"{model!r} is not an architecture. Choose from {', '.join(known)}.")
-    if any(value is not None and not value > 0 for value in (epochs, minutes, batch_size, learning_rate)):
-        raise WfcastError("--epochs, --minutes, --batch-size and --learning-rate must be above 0.")
+    if any(value is not None and not value > 0 for value in (epochs, minutes, learning_rate)):
+        raise WfcastError("--epochs, --minutes and --learning-rate must be above 0.")
+    if batch_size is not None and batch_size < 2:
+        raise WfcastError("--batch-size must be at least 2, for batch normalisation.")
     name = f"from-{parent.path.name}" if parent else model
     folder = optional_path(out) or workspace_path(folders[0]) / "models" / name
 

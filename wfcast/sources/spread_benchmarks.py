@@ -47,12 +47,12 @@ class BenchmarkFolder:
 
     @classmethod
     def open(cls, path: Path) -> "BenchmarkFolder":
-        files = [file for file in sorted(path.rglob("[!.]*")) if file.is_file()]
+        files = [file for file in sorted(path.resolve().rglob("[!.]*")) if file.is_file()]
         if records := [file for file in files if re.search(r"\.tfrecords?(\.gz)?$", file.name.lower())]:
             return cls(path, NDWS, _grouped((_split_of(file), file) for file in records))
         days = [file for file in files if re.fullmatch(r"\d{4}-\d\d-\d\d(_.*)?\.tiff?", file.name.lower())]
-        if days := [file for file in days if re.fullmatch(r"\d{4}", file.resolve().parents[1].name)]:
-            return cls(path, WSTS, _grouped((file.resolve().parents[1].name, file) for file in days))
+        if days := [file for file in days if re.fullmatch(r"\d{4}", file.parent.parent.name)]:
+            return cls(path, WSTS, _grouped((file.parent.parent.name, file) for file in days))
         raise WfcastError(
             f"{path} is no folder of {NDWS} (*_train_00.tfrecord) or of {WSTS} (YEAR/FIRE/YYYY-MM-DD.tif). "
             "Give --data the unpacked download. A seasonal cube needs a seasonal --model, such as televit."
