@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from wfcast.outlook.climatology import BURNED, LEVEL, LEVELS_PER_UNIT, REACH, SEEN, Climatology, summands
 from wfcast.outlook.planes import Planes
@@ -17,6 +18,8 @@ NEARBY, REGION = REACH / 2, 4.0
 SAME_SEASON_YEARS = 3
 # Keeps the logarithm of a frequency or a mean level finite.
 FLOOR = 0.005
+# The matrix products here are small and many. On several threads they wait for each other, and fight with torch's.
+on_one_blas_thread = threadpool_limits.wrap(limits=1, user_api="blas")
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from wfcast.models.departure import Departure
 from wfcast.models.devices import choose_device, choose_precision, has_fast_bfloat16, place, to_device
 from wfcast.outlook.card import OutlookCard
 from wfcast.outlook.climatology import Climatology
+from wfcast.outlook.features import on_one_blas_thread
 from wfcast.outlook.inputs import Inputs, Local, Outlook
 from wfcast.outlook.windows import Window, patches, taper, tiles
 from wfcast.sources.periods import Calendar
@@ -37,6 +38,7 @@ class Scene:
     patches: list[Window]
 
     @classmethod
+    @on_one_blas_thread
     def of(cls, inputs: Inputs, outlook: Outlook, as_usual: bool = False) -> "Scene":
         shape, sizes = inputs.grid.shape.yx, inputs.card.sizes
         channels = np.zeros((len(inputs.card.channels), *shape), np.float32)

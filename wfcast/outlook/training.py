@@ -22,7 +22,7 @@ from wfcast.outlook import recipe, samples
 from wfcast.outlook.card import ARCHITECTURES, PRESETS, UNET, OutlookCard, Variable
 from wfcast.outlook.channels import channel_names
 from wfcast.outlook.climatology import Climatology, small_fire
-from wfcast.outlook.features import Record
+from wfcast.outlook.features import Record, on_one_blas_thread
 from wfcast.outlook.inference import stored_parts
 from wfcast.outlook.inputs import Inputs, Outlook
 from wfcast.outlook.planes import stage_fire
@@ -47,6 +47,7 @@ MOST_PASSES = 2
 TOLERANCE = 0.005
 
 
+@on_one_blas_thread
 def train_outlook(
     *,
     architecture: str,
