@@ -118,9 +118,8 @@ def global_rows(scratch: Path) -> Iterator[Row]:
 
 
 def regional_rows(scratch: Path) -> Iterator[Row]:
-    model = wfcast.train(
-        model="televit", data=COLOMBIA, train="2016:2018", lead=1, minutes=0.01, out=scratch / "c"
-    ).path
+    model, briefly = scratch / "colombia", ("--train", "2016:2018", "--lead", 1, "--minutes", 0.01)
+    process(WFCAST, "train", "--model", "televit", "--data", COLOMBIA, *briefly, "--out", model, repeats=1)
     yield Row(
         "Colombia outlook, CLI", process(WFCAST, "predict", "--model", model, "--out", scratch, repeats=1)
     )
@@ -131,6 +130,6 @@ def rows(scratch: Path) -> Iterator[Row]:
     if not FIRE_CCI.exists():
         print(f"Skipped: there is no {FIRE_CCI}. Set WFCAST_TEST_DATA.")
         return
-    # Training first: a child's peak memory starts from this process's.
-    for part in (training_rows, global_rows, regional_rows):
+    # The largest last: a child's peak memory starts from this process's.
+    for part in (training_rows, regional_rows, global_rows):
         yield from part(scratch)
