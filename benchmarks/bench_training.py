@@ -107,6 +107,9 @@ def rows(scratch: Path) -> Iterator[Row]:
     def read() -> Tiles:
         return Tiles.of(folder.samples(["train"]), recipe, "training")
 
+    # First, since a child's peak memory starts from its parent's.
+    command = WFCAST, "train", "--data", folder.path, "--epochs", 1, "--out", scratch / "trained"
+    yield Row("`wfcast train --data`, 1,280 samples", process(*command, repeats=1))
     records = stock_training.Records(file)
     one_epoch = call(lambda: [records[index] for index in range(len(records))], repeats=1)
     yield Row("Read 256 TFRecords, once", call(read, repeats=1), "protobuf, in every epoch", one_epoch)
@@ -115,5 +118,3 @@ def rows(scratch: Path) -> Iterator[Row]:
             yield training_row(name, read(), file)
     for name in ARCHITECTURES:
         yield from prediction_rows(name, scratch)
-    command = WFCAST, "train", "--data", folder.path, "--epochs", 1, "--out", scratch / "trained"
-    yield Row("`wfcast train --data`, 1,280 samples", process(*command, repeats=1))

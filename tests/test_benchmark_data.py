@@ -157,7 +157,7 @@ def test_whole_tiles_and_centre_crops_are_scored_as_scikit_learn_would(cli, ndws
         )
         assert scores["cells"] == known.sum()
         assert scores["average_precision"] == pytest.approx(average_precision_score(fire, logits), abs=0.005)
-        assert scores["at_even_odds"]["recall"] == pytest.approx((logits[fire > 0] > 0).mean(), abs=0.01)
+        assert scores["at_even_odds"]["recall"] == pytest.approx((logits[fire > 0] > 0).mean(), abs=1e-5)
     assert result["average_precision"] > 1.3 * result["baselines"]["blur"]["average_precision"]
     assert "NOT AN INDEPENDENT" not in result["title"]
     assert "NOT AN INDEPENDENT" in wfcast.evaluate(data=ndws, model=bundle.path, test="eval")["title"]

@@ -1,5 +1,6 @@
 """Scoring on a public benchmark: on whole tiles, and on the centre crops that some papers report."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, islice
@@ -76,11 +77,15 @@ def score_benchmark(
     parts = folder.named(test or unseen or ",".join(folder.parts))
 
     totals: dict[str, Tallies] = {}
+    uncalibrated: defaultdict[str, np.ndarray] = defaultdict(lambda: np.zeros((2, scores.BINS)))
     samples = 0
     for batch in _batches(folder.samples(parts)):
         samples += len(batch)
         for view, shown in (("whole", batch), ("centre", list(map(_centre, batch)))):
-            if found := _tallied(models, shown, benchmark.sensor):
+            forecast, cells = _forecast(models, shown, benchmark.sensor)
+            if len(forecast):
+                found = tallies_of({MODEL: forecast}, cells)
+                uncalibrated[view] += scores.tally(cells.raw_probability, cells.fire)
                 totals[view] = totals[view].add(found) if view in totals else found
     if len(totals) < 2:
         raise WfcastError(
@@ -108,7 +113,7 @@ def score_benchmark(
     }
     if len(models) == 1 and cards[0].benchmark:
         for view, summary in (("whole", result), ("centre", centre)):
-            summary["at_even_odds"] = _at_even_odds(models[0].forecaster, benchmark.sensor, totals[view])
+            summary["at_even_odds"] = _at_even_odds(uncalibrated[view])
     files = [out / "evaluation.json", plot_reliability(out / "reliability.png", result)]
     result["files"] = list(map(str, files))
     write_json(files[0], result)
@@ -138,7 +143,8 @@ def _centre(sample: Sample) -> Sample:
     )
 
 
-def _tallied(models: Sequence[Model], batch: list[Sample], sensor: str) -> Tallies | None:
+def _forecast(models: Sequence[Model], batch: list[Sample], sensor: str) -> tuple[np.ndarray, Outcomes]:
+    """The models' mean probability in the labelled cells, and the last one's outcomes there."""
     groups, forecasts = np.array([sample.group for sample in batch]), []
     for model in models:
         recipe, forecaster = model.card.recipe, model.forecaster
@@ -149,7 +155,7 @@ def _tallied(models: Sequence[Model], batch: list[Sample], sensor: str) -> Talli
         with arithmetic(forecaster.background.device, model.precision):
             cells = tile_outcomes(forecaster, planes, labels, groups, model.card.cell_metres)
         forecasts.append(probabilities(forecaster, sensor, 0, cells))
-    return tallies_of({MODEL: np.mean(forecasts, axis=0)}, cells) if len(cells.fire) else None
+    return np.mean(forecasts, axis=0), cells
 
 
 def one_day_of_history(raw: dict[str, np.ndarray]) -> np.ndarray:
@@ -163,10 +169,7 @@ def one_day_of_history(raw: dict[str, np.ndarray]) -> np.ndarray:
     return fire_planes(FireHistory(MODIS, detections, looked), 1, grid)
 
 
-def _at_even_odds(forecaster: Forecaster, sensor: str, tallies: Tallies) -> dict[str, float | None]:
+def _at_even_odds(uncalibrated: np.ndarray) -> dict[str, float | None]:
     """The papers call fire where the network's own output, before any calibration, passes one half."""
-    even = Outcomes(*np.zeros((2, 1), np.float32), *np.ones((6, 1), bool))
-    confusion = scores.confusion(
-        tallies.counts[0].sum(axis=0), probabilities(forecaster, sensor, 0, even).item()
-    )
-    return {name: scores.reported(value) for name, value in scores.threshold_scores(**confusion).items()}
+    called = scores.threshold_scores(**scores.confusion(uncalibrated, 0.5))
+    return {name: scores.reported(value) for name, value in called.items()}

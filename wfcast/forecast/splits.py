@@ -122,6 +122,7 @@ def _last_share(one: Dataset, among: list[Dataset], train: range | None, share: 
     if not len(days):
         return range(0)
     first = int(np.quantile(days, 1 - share, method="higher"))
+    first = max(first, min(int(days.min()) + 1, int(days.max())))  # a day of fire stays on each side
     return range(first, train.stop if train else max(max(dataset.days) for dataset in datasets) + 1)
 
 

@@ -23,6 +23,8 @@ DROPOUT = 0.1
 
 
 class WindowedU(Windowed):
+    cached_windows = 28
+
     def __init__(self, body: UShape, head: nn.Module) -> None:
         super().__init__()
         self.body, self.head = body, head

@@ -15,6 +15,8 @@ class Windowed(nn.Module):
     """
 
     stride = halo = STEP
+    # How many windows a CPU predicts at once: their features must fit its cache.
+    cached_windows = 96
 
     def outputs(self, windows: Tensor) -> list[Tensor]:
         """Logits for whole windows: the prediction, then any side outputs that only training scores."""
@@ -23,7 +25,11 @@ class Windowed(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         # As (image, window row, window column, row, column, channel), which is channels-last once flattened.
         windows = inputs.unfold(2, WINDOW, STEP).unfold(3, WINDOW, STEP).permute(0, 2, 3, 4, 5, 1)
-        logits = self.outputs(windows.flatten(0, 2).permute(0, 3, 1, 2))[0]
+        windows = windows.flatten(0, 2).permute(0, 3, 1, 2)
+        # Grad-CAM needs one pass over all windows, and a GPU is quickest with one.
+        in_parts = inputs.is_cpu and torch.is_inference_mode_enabled()
+        parts = windows.tensor_split(-(-len(windows) // self.cached_windows) if in_parts else 1)
+        logits = torch.cat([self.outputs(part)[0] for part in parts])
         return blend(logits.float(), inputs.shape[-2], inputs.shape[-1])
 
 
