@@ -87,6 +87,11 @@ def test_unknown_days_and_days_with_fewer_satellites_are_not_scored():
         wfcast.evaluate(day(4), day(5))
 
 
+def test_a_period_may_be_open_at_either_end():
+    ingested(detections(days=5))
+    assert (wfcast.evaluate(start=day(3))["end"], wfcast.evaluate(end=day(2))["start"]) == (day(4), day(1))
+
+
 def test_scores_without_fire_are_undefined(cli):
     ingested(detections(days=1).iloc[:2], end=day(3))
     result = json.loads(cli("evaluate", "--json").stdout)

@@ -106,7 +106,7 @@ def test_writers_at_once_all_land():
 )
 def test_an_absurd_request_is_refused_with_its_limit_in_little_memory(command):
     ingested(detections(days=2))
-    status, output = faults.run(*command, memory=2**30)
+    status, output = faults.run(*command, memory=4 * 2**30)
     assert status == 1
     assert "limit" in output or "1800 to 2200" in output
 

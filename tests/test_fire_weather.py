@@ -40,7 +40,7 @@ def test_matches_cffdrs(data):
 
 def test_matches_gfwed_in_the_tropics_once_spun_up(data):
     gfwed = xr.load_dataset(data / "reference/fwi/GFWED_sample_2017.nc").sel(loc=["Amazonie"])
-    weather = gfwed[["tas", "rh", "sfcwind", "prbc"]].to_array().transpose("time", "variable", "loc")
+    weather = gfwed[["tas", "rh", "sfcwind", "prbc"]].to_dataarray().transpose("time", "variable", "loc")
     found = index_of("2017-01-01", weather.to_numpy()[:200], gfwed.lat)
     np.testing.assert_allclose(found[90:, 0], gfwed.FWI[0, 90:200], atol=0.1, rtol=0.03)
 

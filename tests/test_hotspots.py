@@ -165,7 +165,7 @@ def test_perimeters_count_once_or_in_every_cell_that_they_touch():
     assert wfcast.hotspots("burns.gpkg", region=BOX, covers=BOX).summary["total"] == 5
     result = wfcast.hotspots("burns.gpkg", region=BOX, covers=BOX, count="records")
     with rasterio.open(result.paths[0]) as raster:
-        x, y = raster.transform * np.indices(raster.shape)[::-1]
+        x, y = raster.transform @ np.indices(raster.shape)[::-1]
         cells, counts = shapely.box(x, y - 2000, x + 2000, y), raster.read(1)
         burned = geopandas.GeoSeries(circles, crs=4326).to_crs(raster.crs).union_all()
     assert np.array_equal(counts == 1, shapely.intersects(cells, burned))

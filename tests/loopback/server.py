@@ -132,7 +132,7 @@ class Server(ThreadingHTTPServer):
 @lru_cache(maxsize=32)
 def centres(crs, transform, height, width):
     rows, cols = np.indices((height, width)) + 0.5
-    return Points(*transformer(crs, LONLAT).transform(*(transform * (cols, rows))))
+    return Points(*transformer(crs, LONLAT).transform(*(transform @ (cols, rows))))
 
 
 def described(result):

@@ -97,7 +97,7 @@ def around(plan: Plan, date: int, at: tuple[float, float], radius: str | None) -
         )
     metres = PLACE_RADIUS * cell_size(cell) if radius is None else to_metres(radius)
     # A hair wider, so that centres at exactly this distance are inside the polygon.
-    disc = shapely.Point(cell.affine * (0.5, 0.5)).buffer(metres * 1.0001, quad_segs=64)
+    disc = shapely.Point(cell.affine @ (0.5, 0.5)).buffer(metres * 1.0001, quad_segs=64)
     return Area.inside(f"{describe_distance(metres)} around {place}", disc, f"{place}-{metres:g}m")
 
 

@@ -106,7 +106,7 @@ def _close_up(plan: Plan, date: int, subject: Subject, findings: Findings, cells
     views: dict[str, View] = {}
     for recipe in {model.card.recipe for model in plan.models}:
         views |= recipe_views(recipe, build_inputs(recipe, plan.evidence, issue, grid))
-    lon, lat = transformer(str(grid.crs), LONLAT).transform(*(grid.affine * (side / 2, side / 2)))
+    lon, lat = transformer(str(grid.crs), LONLAT).transform(*(grid.affine @ (side / 2, side / 2)))
     caption = f"{describe_distance(side * cell_size(grid))} across, centred on {lon:.2f},{lat:.2f}"
     return close_up(subject, findings, cells, caption, forecast[0, top:, left:], views)
 
@@ -115,6 +115,6 @@ def _overview(plan: Plan, findings: Findings) -> Overview:
     rings = shapely.get_rings(shapely.get_parts(plan.workspace.outline))
     to_cells = ~plan.workspace.grid.affine
     return Overview(
-        [np.column_stack(to_cells * tuple(shapely.get_coordinates(ring).T)) for ring in rings],
+        [np.column_stack(to_cells @ tuple(shapely.get_coordinates(ring).T)) for ring in rings],
         findings.blazes,
     )

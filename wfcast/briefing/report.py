@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from wfcast import __version__
 from wfcast.briefing.fires import active_fires
 from wfcast.briefing.layers import analysis_layers, forecast_layer
-from wfcast.briefing.map import MOST_DETECTIONS, draw_map
+from wfcast.briefing.map import MOST_DETECTIONS, draw_map, latest_in_each_cell
 from wfcast.briefing.verification import Verified, verify
 from wfcast.cube.workspace import Workspace
 from wfcast.days import DateLike, optional_day, to_date, today
@@ -64,7 +64,8 @@ def report(
     verification = _verify_week(plan, issue, scheduler, offline)
 
     layers = [*(forecast_layer(forecast, opened.grid) for forecast in forecasts), *analysis_layers(opened)]
-    detections = plan.evidence.fires.detections.during(days_before(issue, ACTIVE_DAYS))
+    recent = plan.evidence.fires.detections.during(days_before(issue, ACTIVE_DAYS))
+    detections = latest_in_each_cell(recent, opened.grid)
     scripts, element = draw_map(layers, opened.outline, detections, fires)
     templates = Environment(
         loader=PackageLoader("wfcast.briefing", ""), autoescape=True, undefined=StrictUndefined

@@ -84,13 +84,13 @@ def _positions(field: Field, units: np.ndarray) -> tuple[Any, Any]:
         x, y = shapely.get_coordinates(field.features.geometry.iloc[units].representative_point()).T
         return x, y
     rows, cols = np.divmod(np.flatnonzero(field.units >= 0)[units], field.grid.width)
-    return field.grid.affine * (cols + 0.5, rows + 0.5)
+    return field.grid.affine @ (cols + 0.5, rows + 0.5)
 
 
 def _square_km(outlines: geopandas.GeoSeries, grid: GeoBox) -> np.ndarray:
     """Areas on the ground, whatever the grid's own projection does to them."""
     middle, _ = transformer(str(grid.crs), LONLAT).transform(
-        *(grid.affine * (grid.width / 2, grid.height / 2))
+        *(grid.affine @ (grid.width / 2, grid.height / 2))
     )
     curved = outlines.segmentize(16 * cell_size(grid))
     return curved.to_crs(f"+proj=cea +lon_0={middle} +datum=WGS84").area.to_numpy() / 1e6

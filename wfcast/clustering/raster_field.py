@@ -86,7 +86,7 @@ class _Blocks:
                 raise WfcastError(
                     f"{raster.name} lies outside {scope.region.name}. Check --region and --crs."
                 )
-            cols, rows = ~native.affine * tuple(shapely.get_coordinates(self.outline).T)
+            cols, rows = ~native.affine @ tuple(shapely.get_coordinates(self.outline).T)
             self._rows, self._cols = (
                 slice(max(math.floor(at.min()) - 1, 0), min(math.ceil(at.max()) + 1, side))
                 for at, side in ((rows, native.height), (cols, native.width))
@@ -105,7 +105,7 @@ class _Blocks:
                 f"{raster.name} has {height * width:,} cells to analyse; the limit is {MAX_CELLS:,}. "
                 "Choose a coarser --grid or a smaller --region."
             )
-        self.grid = GeoBox((height, width), part.affine * Affine.scale(self._factor), part.crs)
+        self.grid = GeoBox((height, width), part.affine @ Affine.scale(self._factor), part.crs)
         self._south_up = native.affine.e > 0
         if self._south_up:
             self.grid = self.grid.flipy()
@@ -140,7 +140,7 @@ def _on_raster(lonlat: Geometry, grid: GeoBox) -> Geometry:
 
 def _lonlat(grid: GeoBox, cols: Any, rows: Any) -> tuple[np.ndarray, np.ndarray]:
     cols, rows = np.broadcast_arrays(cols, rows)
-    return transformer(str(grid.crs), LONLAT).transform(*(grid.affine * (cols, rows)))
+    return transformer(str(grid.crs), LONLAT).transform(*(grid.affine @ (cols, rows)))
 
 
 def _graticule(grid: GeoBox) -> tuple[np.ndarray, float] | None:

@@ -196,7 +196,7 @@ def _sample(path: Path, step: int, transform: Affine, grid: GeoBox, layer: Layer
     """Bilinear values at the grid's cell centres. Unknown neighbours get no weight, and stay unknown."""
     from scipy.ndimage import map_coordinates
 
-    col, row = ~transform * cell_centres(grid)
+    col, row = ~transform @ cell_centres(grid)
     top, left = (max(int(np.floor(axis.min())) - 1, 0) for axis in (row, col))
     bottom, right = (max(int(axis.max()) + 2, 0) for axis in (row, col))
     array, window = _open(path), np.s_[:, top:bottom, left:right]

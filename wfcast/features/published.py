@@ -216,11 +216,11 @@ def _resampled(layers: LayerStore, feature: Feature, last_day: int, grid: GeoBox
     if feature.lattice_metres is None:
         return _median(layers, feature, last_day, grid)
     a, b, _, d, e, _ = grid.affine[:6]
-    axes = Affine(a, b, 0, d, e, 0) * Affine.scale(feature.lattice_metres / cell_size(grid))
+    axes = Affine(a, b, 0, d, e, 0) @ Affine.scale(feature.lattice_metres / cell_size(grid))
     places = np.stack(apply(~axes, *cell_centres(grid)), axis=-1)
     first = np.floor(places.min(axis=(0, 1))) - 2
     size = np.floor(places.max(axis=(0, 1))) + 3 - first
-    nodes = GeoBox((int(size[1]), int(size[0])), axes * Affine.translation(*first), grid.crs)
+    nodes = GeoBox((int(size[1]), int(size[0])), axes @ Affine.translation(*first), grid.crs)
     coarse = torch.from_numpy(_median(layers, feature, last_day, nodes)).double()
     at = torch.from_numpy(2 * (places - first) / size - 1)
     smooth = grid_sample(coarse[None, None], at[None], "bicubic", align_corners=False)[0, 0].numpy()

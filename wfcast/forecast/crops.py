@@ -29,9 +29,9 @@ def turned_window(
 ) -> GeoBox:
     """A square of the grid's cell size centred on a point. Fires are gridded on it afresh, at any angle."""
     cell = cell_size(grid)
-    axes = Affine.rotation(degrees) * Affine.scale(-cell if flipped else cell, -cell)
+    axes = Affine.rotation(degrees) @ Affine.scale(-cell if flipped else cell, -cell)
     return GeoBox(
-        (size, size), Affine.translation(x, y) * axes * Affine.translation(-size / 2, -size / 2), grid.crs
+        (size, size), Affine.translation(x, y) @ axes @ Affine.translation(-size / 2, -size / 2), grid.crs
     )
 
 

@@ -70,7 +70,7 @@ def cell_size(grid: GeoBox) -> float:
 
 def window(grid: GeoBox, row: int, col: int, height: int, width: int) -> GeoBox:
     """A part of the grid's lattice. Unlike a slice, it may reach past the grid's edges."""
-    return GeoBox((height, width), grid.affine * Affine.translation(col, row), grid.crs)
+    return GeoBox((height, width), grid.affine @ Affine.translation(col, row), grid.crs)
 
 
 def chunk_slices(shape: tuple[int, int], size: int) -> Iterator[tuple[slice, slice]]:
@@ -82,7 +82,7 @@ def chunk_slices(shape: tuple[int, int], size: int) -> Iterator[tuple[slice, sli
 
 def footprint(grid: GeoBox) -> Geometry:
     height, width = grid.shape
-    return shapely.polygons([grid.affine * at for at in ((0, 0), (width, 0), (width, height), (0, height))])
+    return shapely.polygons([grid.affine @ at for at in ((0, 0), (width, 0), (width, height), (0, height))])
 
 
 def lonlat_bounds(grid: GeoBox) -> tuple[float, float, float, float]:

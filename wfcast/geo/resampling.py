@@ -20,7 +20,7 @@ def in_source_cells(
 ) -> tuple[np.ndarray, ...]:
     x, y = transformer(str(target.crs), str(source.crs)).transform(*apply(target.affine, cols, rows))
     if source.crs is not None and source.crs.geographic:
-        middle = (source.affine * (source.width / 2, 0))[0]
+        middle = (source.affine @ (source.width / 2, 0))[0]
         x = (x - middle + 180) % 360 + middle - 180  # the source's own turn of longitude
     with np.errstate(invalid="ignore"):
         return apply(~source.affine, x, y)

@@ -1,17 +1,17 @@
 """`evaluate`: any stored model's scores, beside its baselines."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from wfcast.cube.workspace import Workspace, workspace_path
-from wfcast.days import DateLike, day_number, parse_period, period
+from wfcast.days import DateLike, day_number, optional_day, parse_period, period, today
 from wfcast.errors import WfcastError
 from wfcast.files import PathLike
 from wfcast.forecast.evaluation import score_forecasts
 from wfcast.forecast.inference import Model
 from wfcast.forecast.planning import make_plan
 from wfcast.jobs.request import OUTLOOK, open_bundles, optional_path, refuse_unused
-from wfcast.models.bundle import BUILTIN
+from wfcast.models.bundle import BUILTIN, Bundle
 from wfcast.sources.spread_benchmarks import BenchmarkFolder
 
 
@@ -49,7 +49,7 @@ def evaluate(
             workspace=workspace,
             indices=optional_path(indices),
             global_data=optional_path(global_data),
-            days=_days(start, end, test),
+            days=_days(start, end, test, lambda: _days_after_training(bundles[0])),
             lead=lead,
             device=device,
             out=optional_path(out),
@@ -72,19 +72,34 @@ def evaluate(
             optional_path(out) or workspace_path(workspace) / "evaluations" / f"{names}-{path.resolve().name}"
         )
         return score_benchmark(models, BenchmarkFolder.open(path), test, folder)
-    days = _days(start, end, test)
-    plan = make_plan(
-        Workspace.open(workspace), models, days, 1 if lead is None else lead, sensor, offline, verify=True
-    )
+    opened = Workspace.open(workspace)
+    days = _days(start, end, test, lambda: _days_of_fires(opened))
+    plan = make_plan(opened, models, days, 1 if lead is None else lead, sensor, offline, verify=True)
     return score_forecasts(plan, days is None, optional_path(out), scheduler)
 
 
-def _days(start: DateLike | None, end: DateLike | None, test: str | None) -> range | None:
+def _days(
+    start: DateLike | None, end: DateLike | None, test: str | None, held: Callable[[], range]
+) -> range | None:
+    """A period that is open at one end runs on as far as the days that are `held`."""
     if test is not None:
         refuse_unused("--test", start=start, end=end)
         return parse_period(test)
     if start is None and end is None:
         return None
-    if start is None or end is None:
-        raise WfcastError("Give both --start and --end, or neither to score every day that can be.")
-    return period(day_number(start), day_number(end))
+    first, last = optional_day(start), optional_day(end)
+    return period(held()[0] if first is None else first, held()[-1] if last is None else last)
+
+
+def _days_of_fires(workspace: Workspace) -> range:
+    spans = workspace.fires().coverage.spans
+    if not spans:
+        raise WfcastError(
+            f"{workspace.path} holds no fires. Add some with `wfcast ingest` or `wfcast fetch`."
+        )
+    return range(min(span.days.start for span in spans), max(span.days.stop for span in spans))
+
+
+def _days_after_training(outlook: Bundle) -> range:
+    ends = (outlook.stored["training"][use][-10:] for use in ("period", "validation"))
+    return range(day_number(max(ends)) + 1, today())

@@ -159,7 +159,7 @@ def _token_grid(inputs: Inputs) -> GeoBox:
         cells // token for cells, token in zip(sizes["view"], sizes["tokens"]["global"], strict=True)
     )
     return GeoBox(
-        (rows, cols), source.affine * Affine.scale(source.width / cols, source.height / rows), source.crs
+        (rows, cols), source.affine @ Affine.scale(source.width / cols, source.height / rows), source.crs
     )
 
 
@@ -179,6 +179,6 @@ def _describe_attention(received: dict[str, np.ndarray], inputs: Inputs) -> dict
     if "global" in parts:
         grid = _token_grid(inputs)
         row, col = np.unravel_index(parts["global"].argmax(), grid.shape.yx)
-        lon, lat = transformer(str(grid.crs), LONLAT).transform(*(grid.affine * (col + 0.5, row + 0.5)))
+        lon, lat = transformer(str(grid.crs), LONLAT).transform(*(grid.affine @ (col + 0.5, row + 0.5)))
         described["most_attended"] = {"lon": reported(wrap_longitude(lon)), "lat": reported(lat)}
     return described

@@ -37,8 +37,8 @@ class Scales:
 
 def scales(calendar: Calendar) -> Scales:
     if calendar.kind == MONTHLY:
-        return Scales(0.3, 0.6, 1.5, (1, 2, 3, 6), 1)
-    return Scales(0.5, 1.5, 4.0, (1, 2, 5, 12), 3)
+        return Scales(0.3, 0.5, 1.5, (1, 2, 3, 6), 1)
+    return Scales(0.5, 1.25, 4.0, (1, 2, 5, 12), 3)
 
 
 @dataclass(frozen=True)

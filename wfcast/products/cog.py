@@ -96,7 +96,7 @@ def _add_overviews(finer: Path, bands: Sequence[Band]) -> None:
         if max(source.shape) <= TILE:
             return
         shape = (-(-source.height // 2), -(-source.width // 2))
-        with _scratch(coarser, shape, source.count, source.transform * Affine.scale(2)) as target:
+        with _scratch(coarser, shape, source.count, source.transform @ Affine.scale(2)) as target:
             for number, band in enumerate(bands, 1):
                 for rows, cols in chunk_slices(source.shape, STRIDE):
                     halved = _halve(source.read(number, window=Window.from_slices(rows, cols)), band)

@@ -103,7 +103,7 @@ def _overview(
     picture = _paint(
         values, legend, (max(round(shown.width * scale), 1), max(round(shown.height * scale), 1))
     )
-    draw, to_pixels = ImageDraw.Draw(picture), Affine.scale(scale) * ~raster.window_transform(shown)
+    draw, to_pixels = ImageDraw.Draw(picture), Affine.scale(scale) @ ~raster.window_transform(shown)
     if outline is not None:
         for ring in _rings(outline, to_pixels):
             draw.line(ring, FAINT)
@@ -131,7 +131,7 @@ def _shown_cells(raster: rasterio.DatasetReader, outline: shapely.Geometry | Non
 
 def _rings(outline: shapely.Geometry, to_pixels: Affine) -> Iterator[list[float]]:
     for ring in shapely.get_rings(shapely.get_parts(outline)):
-        yield np.column_stack(to_pixels * tuple(shapely.get_coordinates(ring).T)).ravel().tolist()
+        yield np.column_stack(to_pixels @ tuple(shapely.get_coordinates(ring).T)).ravel().tolist()
 
 
 def _close_up(

@@ -25,7 +25,7 @@ def publish(folder: PathLike, destination: PathLike) -> list[str]:
     source = Path(folder).expanduser()
     if not source.is_dir():
         raise WfcastError(f"There is no folder {source} to publish.")
-    catalogue = write_catalogue(source, "Next-day fire probability forecasts")
+    catalogue = write_catalogue(source, "Forecasts of fire probability")
     files = [
         path for path in sorted(source.rglob("*")) if path.is_file() and _is_output(path.relative_to(source))
     ]

@@ -34,6 +34,7 @@ def write_stac_item(
 ) -> Path:
     """Describe a COG, the first of `files`, and the map and style beside it."""
     west, south, east, north = lonlat_bounds(grid)
+    west, east = (-180, 180) if east - west > 359.999 else (west, east)
     bounds = (float(wrap_longitude(west)), max(south, -90), float(wrap_longitude(east)), min(north, 90))
     start, end = valid_window(days)
     assert grid.crs is not None

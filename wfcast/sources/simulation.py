@@ -129,7 +129,7 @@ def _detect(rng: np.random.Generator, grid: GeoBox, day: int, steps: list[np.nda
     minutes, cells = np.repeat(PASS_MINUTES, list(map(len, seen))), np.concatenate(seen)
     pixels = rng.binomial(2, DETECTED_SHARE, len(cells))
     rows, cols = np.divmod(np.repeat(cells, pixels), grid.width) + rng.uniform(0.05, 0.95, (2, pixels.sum()))
-    lon, lat = transformer(str(grid.crs), LONLAT).transform(*(grid.affine * (cols, rows)))
+    lon, lat = transformer(str(grid.crs), LONLAT).transform(*(grid.affine @ (cols, rows)))
     return pd.DataFrame(
         {
             "day": day,

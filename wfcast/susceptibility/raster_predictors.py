@@ -146,7 +146,7 @@ def _steps(raster: Raster, season: Season) -> list[int]:
 def _finer(raster: Raster, grid: GeoBox, oversampling: int = 1) -> GeoBox:
     """The grid with its cells split into parts about as fine as the raster's."""
     parts = int(np.clip(round(oversampling * fineness(raster.grid, grid)), 1, MOST_PARTS))
-    return GeoBox((grid.height * parts, grid.width * parts), grid.affine * Affine.scale(1 / parts), grid.crs)
+    return GeoBox((grid.height * parts, grid.width * parts), grid.affine @ Affine.scale(1 / parts), grid.crs)
 
 
 def _shares(raster: Raster, step: int, classes: Sequence[float], grid: GeoBox) -> np.ndarray:
