@@ -4,6 +4,7 @@ Los Angeles is small. Colombia has 22 years of detections, and Canada and Austra
 twenty times California's cells. Each job runs once; `evaluate` scores two days, and `explain` one fire.
 """
 
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -61,6 +62,7 @@ def rows(scratch: Path) -> Iterator[Row]:
         (name, command): process(WFCAST, command, *_arguments(settings), "-w", scratch / name, repeats=1)
         for (name, command), settings in jobs.items()
     }
+    logging.getLogger("wfcast").setLevel(logging.ERROR)
     for (name, command), settings in jobs.items():
         function, workspace = getattr(wfcast, command), scratch / f"{name} by API"
         api = call(lambda: function(workspace=workspace, **settings), repeats=1, warm_up=False)  # noqa: B023

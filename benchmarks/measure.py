@@ -32,7 +32,7 @@ class Row:
     def __str__(self) -> str:
         def cell(cost: Cost | None) -> str:
             memory = f", {cost.megabytes:,.0f} MB" if cost and cost.megabytes else ""
-            return f"{cost.seconds:.3g} s{memory}" if cost else ""
+            return f"{cost.seconds:{',.0f' if cost.seconds >= 100 else '.3g'}} s{memory}" if cost else ""
 
         gain = f"{self.theirs.seconds / self.ours.seconds:.1f}×" if self.theirs else ""
         ours = cell(self.ours) + (f"; API {cell(self.api)}" if self.api else "")

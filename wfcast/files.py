@@ -1,5 +1,6 @@
 """Atomic writes: a reader sees the old file or the new one, never a part."""
 
+import hashlib
 import json
 import re
 import shutil
@@ -52,6 +53,11 @@ def _sweep(folder: Path) -> None:
 def is_scratch(path: Path) -> bool:
     """Whether the path lies in a write that is under way, or that a killed process left."""
     return any(part.startswith(SCRATCH) for part in path.parts)
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_text(path: Path, text: str) -> Path:

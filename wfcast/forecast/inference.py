@@ -73,7 +73,9 @@ class Model:
 
         cells_in_batch = CPU_BATCH_CELLS if on_cpu else ACCELERATOR_BATCH_CELLS
         batches = list(_batches(self.tiles(evidence, issue, chunk), halo, cells_in_batch))
-        for batch, cores in zip(batches, (core_pool().map if on_cpu else map)(run, batches), strict=True):
+        # A lone batch is left to torch's own threads, or it would have just one core.
+        each = core_pool().map if on_cpu and len(batches) > 1 else map
+        for batch, cores in zip(batches, each(run, batches), strict=True):
             for tile, core in zip(batch, cores, strict=True):
                 cells = probability[tile.row : tile.row + tile.height, tile.col : tile.col + tile.width]
                 cells[:] = core[: cells.shape[0], : cells.shape[1]]

@@ -132,7 +132,10 @@ class Tallies:
             counts = totals[:, :-1].reshape(DRAWS_AT_ONCE, -1, 2, COARSE_BINS)
             precisions.append(scores.average_precision(counts))
             calibrations.append(scores.ratio(totals[:, -1], counts[:, 0, 1].sum(axis=-1)))
-        model, *others = np.concatenate(precisions).T
+        # Merged bins tie more cells, which lowers AP a little. Draws are moved back by as much.
+        merged = scores.average_precision(blocks.sum(axis=0)[:-1].reshape(-1, 2, COARSE_BINS))
+        lost = scores.average_precision(self.counts.sum(axis=1)) - merged
+        model, *others = (np.concatenate(precisions) + lost).T
         draws = {"average_precision": model, "expected_over_observed": np.concatenate(calibrations)}
         for name, other in zip(self.names[1:], others, strict=True):
             draws |= {

@@ -1,6 +1,7 @@
 """Equal-area grids on a fixed lattice, and where points and outlines fall on them."""
 
 import math
+import warnings
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,6 +15,9 @@ from wfcast.errors import WfcastError
 from wfcast.geo.distances import describe_distance
 from wfcast.geo.regions import Region
 from wfcast.geo.shapes import LONLAT, lonlat_box, outline_extent, padded_box, project, transformer
+
+# rasterio hides this about its own scratch rasters, but not from a second thread.
+warnings.filterwarnings("ignore", "Dataset has no geotransform", module="rasterio.features")
 
 # Grid edges fall on multiples of this many cells, so a network pools the same cells in any region.
 LATTICE = 16

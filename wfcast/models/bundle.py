@@ -6,11 +6,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from safetensors.torch import load, save
+from safetensors.torch import load_file, save
 from torch import nn
 
 from wfcast.errors import WfcastError
-from wfcast.files import PathLike, atomic, write_json
+from wfcast.files import PathLike, atomic, sha256_of, write_json
 
 FORMAT_VERSION = 1
 BUILTIN = "builtin"
@@ -78,13 +78,12 @@ class Bundle:
     def fill(self, network: Network) -> Network:
         """Put the stored weights into the network that the card describes."""
         file = _weights_file(self.path, self.weights_sha256)
-        weights = file.read_bytes() if file.is_file() else b""
-        if hashlib.sha256(weights).hexdigest() != self.weights_sha256:
+        if not file.is_file() or sha256_of(file) != self.weights_sha256:
             raise WfcastError(
                 f"{file} is missing, cut short or not what {CARD} describes. Copy or train the model again."
             )
         try:
-            network.load_state_dict(load(weights))
+            network.load_state_dict(load_file(file))
         except RuntimeError:
             raise WfcastError(f"{file} does not fit the network that {CARD} describes. Restore it.") from None
         return network.eval()

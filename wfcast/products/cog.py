@@ -72,6 +72,7 @@ def write_cog(
             blocksize=TILE,
             compress="deflate",
             level=1,
+            num_threads="all_cpus",
             overviews="force_use_existing",
             bigtiff="if_safer",
         )

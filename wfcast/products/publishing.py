@@ -1,6 +1,5 @@
 """`publish`: a folder of outputs, with its STAC catalogue, to object storage or anywhere else fsspec reaches."""
 
-import hashlib
 import json
 import mimetypes
 import re
@@ -10,7 +9,7 @@ from typing import Any
 import fsspec
 
 from wfcast.errors import WfcastError
-from wfcast.files import PathLike, atomic, is_scratch
+from wfcast.files import PathLike, atomic, is_scratch, sha256_of
 from wfcast.products.stac import write_catalogue
 
 # Kept at the destination: the hash of each file that is there.
@@ -31,7 +30,7 @@ def publish(folder: PathLike, destination: PathLike) -> list[str]:
     ]
     # What points to other files goes after them, so a reader never follows a link to nothing.
     files.sort(key=lambda path: (path == catalogue, path.suffix == ".json"))
-    hashes = {path.relative_to(source).as_posix(): _hash(path) for path in files}
+    hashes = {path.relative_to(source).as_posix(): sha256_of(path) for path in files}
     try:
         store, root = fsspec.url_to_fs(str(destination), skip_instance_cache=True, use_listings_cache=False)
         record = f"{root}/{RECORD}"
@@ -50,11 +49,6 @@ def publish(folder: PathLike, destination: PathLike) -> list[str]:
 
 def _is_output(path: Path) -> bool:
     return not is_scratch(path) and not path.name.startswith(".")
-
-
-def _hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _put(store: Any, path: str, content: bytes) -> None:

@@ -51,7 +51,10 @@ class Raster:
 
 
 def without_fills(values: np.ndarray) -> np.ndarray:
-    return np.where(np.isin(values, FILL_VALUES) | (np.abs(values) > HUGE), np.nan, values)
+    suspect = (values <= max(FILL_VALUES)) | (values > HUGE)
+    if suspect.any():
+        suspect &= np.isin(values, FILL_VALUES) | (np.abs(values) > HUGE)
+    return np.where(suspect, np.nan, values)
 
 
 def open_raster(path: Path, variable: str | None = None, crs: str | None = None, hint: str = "") -> Raster:
