@@ -109,6 +109,15 @@ def test_celsius_is_converted_when_stated_and_refused_when_not():
     )
 
 
+def test_dates_of_a_climate_calendar_keep_their_days():
+    steps = daily([290.0, 300.0]).assign_coords(
+        time=xr.date_range(day(0), periods=2, calendar="360_day", use_cftime=True)
+    )
+    steps.to_netcdf("model.nc")
+    wfcast.ingest("model.nc", layer="temperature_max", region=BOX)
+    assert wfcast.info()["layers"]["temperature_max"]["days"] == [f"{day(0)}..{day(1)}"]
+
+
 def test_wind_direction_is_interpolated_through_north():
     stripes = daily([0.0]) + xr.DataArray(
         np.resize([350.0, 10.0], source().sizes["lon"]), {"lon": source().lon}

@@ -1,5 +1,6 @@
 """Putting a NetCDF or Zarr data set into one orientation: (time, y, x), north-up, longitudes rising."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +49,11 @@ def open_gridded(path: Path, crs: str | None = None) -> tuple[xr.Dataset, GeoBox
         _in_order(dataset, "x", dataset.x.to_numpy()), "y", -dataset.y.to_numpy().astype(float)
     )
     if "time" in dataset.dims:
+        if isinstance(times := dataset.indexes["time"], xr.CFTimeIndex):
+            with suppress(
+                ValueError
+            ):  # a 30th of February stays as it is, and is refused where dates are needed
+                dataset = dataset.assign_coords(time=times.to_datetimeindex(unsafe=True, time_unit="s"))
         dataset = _in_order(dataset, "time", dataset.time.to_numpy())
     (left, width), (top, height) = (
         _spacing(dataset[axis].to_numpy().astype(float), axis, path.name) for axis in "xy"

@@ -48,7 +48,8 @@ class Table:
         return found
 
     def listing(self) -> str:
-        return f"Its columns are: {', '.join(map(str, self.cells.columns))[:600]}."
+        names = (str(name) for name in self.cells.columns if str(name).isprintable())
+        return f"Its columns are: {', '.join(names)[:600]}."
 
 
 def plain(name: object) -> str:
