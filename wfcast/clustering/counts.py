@@ -183,9 +183,7 @@ def _period(coverage: Coverage, first: int | None, last: int | None, workspace: 
         raise WfcastError(
             f"{workspace.path} holds no fires. Add some with `wfcast ingest` or `wfcast fetch`."
         )
-    held = range(
-        min(span.days.start for span in coverage.spans), max(span.days.stop for span in coverage.spans)
-    )
+    held = coverage.days
     if (first is not None and first > held[-1]) or (last is not None and last < held[0]):
         raise WfcastError(f"The fires cover {describe(held)}, which --start or --end excludes.")
     return period(held[0] if first is None else first, held[-1] if last is None else last)

@@ -17,7 +17,7 @@ from wfcast.files import write_json
 from wfcast.geo.grids import locate, to_grid_crs
 from wfcast.products.cog import Band, write_cog
 from wfcast.products.legends import write_qgis_style
-from wfcast.products.maps import CLOSE_UP_CELLS, Caption, write_map
+from wfcast.products.maps import CLOSE_UP_CELLS, Caption, first_apart, write_map
 from wfcast.products.stac import write_stac_item
 from wfcast.products.vectors import write_geopackage
 
@@ -88,13 +88,7 @@ def _close_ups(field: Field, clusters: GeoDataFrame) -> list[tuple[int, int]]:
     if not np.isclose(grid.affine.a, field.facts["cell_metres"], rtol=0.01):
         return []
     rows, cols, _ = locate(*to_grid_crs(hot.peak_lon.to_numpy(), hot.peak_lat.to_numpy(), grid), grid)
-    chosen: list[tuple[int, int]] = []
-    for row, col in zip(rows.astype(int).tolist(), cols.astype(int).tolist(), strict=True):
-        if len(chosen) < CLOSE_UPS and all(
-            max(abs(row - r), abs(col - c)) > CLOSE_UP_CELLS / 2 for r, c in chosen
-        ):
-            chosen.append((row, col))
-    return chosen
+    return first_apart(zip(rows.astype(int).tolist(), cols.astype(int).tolist(), strict=True), CLOSE_UPS)
 
 
 def _write_emerging(

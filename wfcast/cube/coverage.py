@@ -50,6 +50,12 @@ class Coverage:
         self._starts = np.array([span.days.start for span in self._complete])
         self._stops = np.array([span.days.stop for span in self._complete])
 
+    @property
+    def days(self) -> range:
+        """From the first day that any span speaks of to the last."""
+        starts, stops = [span.days.start for span in self.spans], [span.days.stop for span in self.spans]
+        return range(min(starts, default=0), max(stops, default=0))
+
     def of(self, sensor: str) -> "Coverage":
         return Coverage(span for span in self.spans if span.sensor == sensor)
 

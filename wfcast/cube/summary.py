@@ -56,12 +56,8 @@ def _layer(layers: LayerStore, name: str) -> dict[str, Any]:
 
 def _coverage(coverage: Coverage, outline: shapely.Geometry) -> dict[str, Any]:
     complete, partial = coverage.complete_days(outline), coverage.lacking(outline, Status.PARTIAL)
-    first, stop = (
-        min(span.days.start for span in coverage.spans),
-        max(span.days.stop for span in coverage.spans),
-    )
     failed = coverage.lacking(outline, Status.FAILED)
-    looked = shapely.union_all(list({span.area for span in coverage.complete_during(range(first, stop))}))
+    looked = shapely.union_all(list({span.area for span in coverage.complete_during(coverage.days)}))
     return {
         "satellites": sorted({span.satellite for span in coverage.spans}),
         "sources": sorted({span.source for span in coverage.spans if span.status != Status.FAILED}),
@@ -69,7 +65,7 @@ def _coverage(coverage: Coverage, outline: shapely.Geometry) -> dict[str, Any]:
         "complete": _periods(complete - partial - failed),
         "partial": _periods(partial),
         "failed": _periods(failed),
-        "gaps": _periods(set(range(first, stop)) - complete - partial - failed),
+        "gaps": _periods(set(coverage.days) - complete - partial - failed),
     }
 
 

@@ -18,7 +18,7 @@ from wfcast.parallel import run_tasks
 from wfcast.products.cog import Band, Block, write_cog
 from wfcast.products.contours import write_contours
 from wfcast.products.legends import PROBABILITY, write_qgis_style
-from wfcast.products.maps import CLOSE_UP_CELLS, write_map
+from wfcast.products.maps import first_apart, write_map
 from wfcast.products.stac import write_stac_item
 from wfcast.progress import track
 
@@ -60,12 +60,7 @@ class Totals:
             yield (rows, cols), values
 
     def close_ups(self) -> list[tuple[int, int]]:
-        chosen: list[tuple[int, int]] = []
-        for _, row, col in sorted(self.squares, reverse=True):
-            apart = all(max(abs(row - r), abs(col - c)) >= CLOSE_UP_CELLS for r, c in chosen)
-            if apart and len(chosen) < CLOSE_UPS:
-                chosen.append((row, col))
-        return chosen
+        return first_apart(((row, col) for _, row, col in sorted(self.squares, reverse=True)), CLOSE_UPS)
 
 
 def write_forecasts(

@@ -92,12 +92,11 @@ def _days(
 
 
 def _days_of_fires(workspace: Workspace) -> range:
-    spans = workspace.fires().coverage.spans
-    if not spans:
+    if not (days := workspace.fires().coverage.days):
         raise WfcastError(
             f"{workspace.path} holds no fires. Add some with `wfcast ingest` or `wfcast fetch`."
         )
-    return range(min(span.days.start for span in spans), max(span.days.stop for span in spans))
+    return days
 
 
 def _days_after_training(outlook: Bundle) -> range:

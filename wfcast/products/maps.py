@@ -4,7 +4,7 @@ It is drawn with Pillow, because importing matplotlib takes longer than a foreca
 """
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -68,6 +68,15 @@ def write_map(
     with atomic(cog.with_suffix(".png")) as draft:
         page.save(draft, compress_level=1)
     return cog.with_suffix(".png")
+
+
+def first_apart(places: Iterable[tuple[int, int]], most: int) -> list[tuple[int, int]]:
+    """The first of these (row, column) whose close-ups do not overlap."""
+    chosen: list[tuple[int, int]] = []
+    for row, col in places:
+        if len(chosen) < most and all(max(abs(row - r), abs(col - c)) >= CLOSE_UP_CELLS for r, c in chosen):
+            chosen.append((row, col))
+    return chosen
 
 
 @cache
