@@ -29,7 +29,7 @@ from wfcast.outlook.planes import stage_fire
 from wfcast.outlook.recipe import PAPER_DRIVERS, PAPER_INDICES
 from wfcast.outlook.sources import Sources, open_for
 from wfcast.outlook.training import new_card
-from wfcast.sources.periods import EIGHT_DAY, Calendar
+from wfcast.periods import EIGHT_DAY, Calendar
 
 FIRE_CCI = DATA / "seasonal/firecci_global_2p5deg_monthly/burned_area_2001_2020.nc"
 COLOMBIA = DATA / "seasonal/colombia_firms_8day/fire_count_025deg_8day_2001_2022.nc"

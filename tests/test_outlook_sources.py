@@ -8,9 +8,9 @@ import xarray as xr
 from tests.outlook_data import cube, eight_day, monthly, save
 from wfcast import WfcastError
 from wfcast.days import day_number, describe, parse_period
+from wfcast.periods import EIGHT_DAY, MONTHLY, RUNNING, Calendar
 from wfcast.sources import seasonal
 from wfcast.sources.indices import read_indices, write_index
-from wfcast.sources.periods import EIGHT_DAY, MONTHLY, RUNNING, Calendar
 from wfcast.sources.seasonal import Cube
 
 

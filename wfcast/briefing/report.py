@@ -18,6 +18,7 @@ from wfcast.files import PathLike, write_text
 from wfcast.forecast.inference import Model
 from wfcast.forecast.planning import NoForecastError, Plan, make_plan
 from wfcast.forecast.prediction import write_forecasts
+from wfcast.forecast.provenance import NEARLY_ALL
 from wfcast.forecast.result import Forecast
 from wfcast.geo.distances import describe_distance
 from wfcast.geo.grids import cell_size
@@ -84,6 +85,7 @@ def report(
         past=issue < today() and not plan.simulated,
         today=to_date(today()),
         thinned=len(detections) > MOST_DETECTIONS,
+        nearly_all=NEARLY_ALL,
         active_days=ACTIVE_DAYS,
         history_days=HISTORY_DAYS,
         place=describe_place,

@@ -10,10 +10,9 @@ import rasterio
 from rasterio.windows import Window
 
 from wfcast.days import to_date
-from wfcast.forecast.evaluation import ChunkVerification, thresholds, verifications
+from wfcast.forecast.evaluation import ChunkVerification, seen_days, thresholds, verifications
 from wfcast.forecast.planning import Plan
-from wfcast.forecast.prediction import cog_name
-from wfcast.forecast.seen import days_seen
+from wfcast.forecast.result import cog_name
 from wfcast.forecast.tallies import Tallies
 from wfcast.parallel import run_tasks
 
@@ -32,7 +31,7 @@ def verify(plan: Plan, folder: Path, scheduler: str | None) -> list[Verified]:
 
     A forecast stored in `folder` is scored as it was issued. A missing one is re-run from what was known then.
     """
-    seen = set().union(*(days_seen(model.card, plan.workspace.region.outline) for model in plan.models))
+    seen, cut_offs = seen_days(plan), thresholds(plan)
     rows, days = [], []
     for date in reversed(plan.dates):
         stored = folder / cog_name(date)
@@ -41,16 +40,14 @@ def verify(plan: Plan, folder: Path, scheduler: str | None) -> list[Verified]:
         tallies = reduce(Tallies.add, run_tasks(tasks, scheduler, plan.threads))
         if tallies.blocks:
             made = (AS_ISSUED if issued else RERUN) + "; no test, the model trained on it" * (date in seen)
-            rows.append(
-                Verified(str(to_date(date)), made, tallies.summary(thresholds(plan), bootstrap=False))
-            )
+            rows.append(Verified(str(to_date(date)), made, tallies.summary(cut_offs, bootstrap=False)))
             days.append(tallies)
     if len(days) > 1:
         rows.append(
             Verified(
                 f"All {len(days)} days",
                 "",
-                reduce(Tallies.add, days).summary(thresholds(plan), bootstrap=False),
+                reduce(Tallies.add, days).summary(cut_offs, bootstrap=False),
             )
         )
     return rows

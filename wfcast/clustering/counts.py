@@ -122,7 +122,7 @@ class FireRecords:
         region: Region | None,
     ) -> None:
         store = workspace.fires()
-        days = _period(store.coverage, first, last, workspace)
+        days = _period(first, last, workspace)
         self.region = (region or workspace.region).name
         self.outline = workspace.outline if region is None else project_onto(region.outline, workspace.grid)
         if self.outline.area == 0:
@@ -178,12 +178,8 @@ class FireRecords:
             log.warning(f"These days are left out, because they are not covered in every cell: {skipped}")
 
 
-def _period(coverage: Coverage, first: int | None, last: int | None, workspace: Workspace) -> range:
-    if not coverage.spans:
-        raise WfcastError(
-            f"{workspace.path} holds no fires. Add some with `wfcast ingest` or `wfcast fetch`."
-        )
-    held = coverage.days
+def _period(first: int | None, last: int | None, workspace: Workspace) -> range:
+    held = workspace.days_of_fires()
     if (first is not None and first > held[-1]) or (last is not None and last < held[0]):
         raise WfcastError(f"The fires cover {describe(held)}, which --start or --end excludes.")
     return period(held[0] if first is None else first, held[-1] if last is None else last)

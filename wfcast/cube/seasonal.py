@@ -21,6 +21,7 @@ from wfcast.days import day_number, to_date
 from wfcast.files import atomic
 from wfcast.geo.grids import to_grid_crs
 from wfcast.geo.shapes import LONLAT, outline_extent
+from wfcast.periods import EIGHT_DAY, Calendar
 
 SEASONAL_CUBE = "seasonal.zarr"
 DEGREES = 0.25
@@ -37,13 +38,12 @@ def seasonal_grid(workspace: Workspace) -> GeoBox:
 
 
 def periods_of(year: int) -> list[range]:
-    first, stop = day_number(date(year, 1, 1)), day_number(date(year + 1, 1, 1))
-    return [range(day, min(day + PERIOD_DAYS, stop)) for day in range(first, stop, PERIOD_DAYS)]
+    return periods_within(range(day_number(date(year, 1, 1)), day_number(date(year + 1, 1, 1))))
 
 
 def periods_within(days: range) -> list[range]:
-    years = range(to_date(days[0]).year, to_date(days[-1]).year + 1)
-    return [part for year in years for part in periods_of(year) if part[0] in days and part[-1] in days]
+    calendar = Calendar(EIGHT_DAY)
+    return [calendar.days(number) for number in calendar.within(days)]
 
 
 def keep_step(workspace: Workspace, driver: str, period: range | None, values: np.ndarray) -> None:

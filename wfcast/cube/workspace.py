@@ -132,6 +132,11 @@ class Workspace:
     def fires_path(self) -> Path:
         return self.path / "fires.parquet"
 
+    def days_of_fires(self) -> range:
+        if not (days := self.fires().coverage.days):
+            raise WfcastError(f"{self.path} holds no fires. Add some with `wfcast ingest` or `wfcast fetch`.")
+        return days
+
     def fires(self) -> FireStore:
         return FireStore(self.fires_path)
 

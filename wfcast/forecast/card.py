@@ -11,7 +11,7 @@ from wfcast.models.bundle import Card
 from wfcast.models.forecaster import Forecaster
 
 NEXT_DAY = "next-day"
-# In cells. Beyond it, fires in the training data are new ignitions and not spread.
+# In cells. Fire beyond it is treated as a new ignition and not as spread.
 REACH = 16
 
 

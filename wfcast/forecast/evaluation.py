@@ -96,6 +96,11 @@ def thresholds(plan: Plan) -> dict[str, float]:
     return means | {"persistence": 0.5}
 
 
+def seen_days(plan: Plan) -> set[int]:
+    """The days whose fires in the region trained or tuned any of the models."""
+    return set().union(*(days_seen(model.card, plan.workspace.region.outline) for model in plan.models))
+
+
 def score_forecasts(
     plan: Plan, whole_record: bool = False, out: Path | None = None, scheduler: str | None = None
 ) -> dict[str, Any]:
@@ -104,7 +109,7 @@ def score_forecasts(
 
     workspace, sensor = plan.workspace, plan.sensor.upper()
     complete = plan.evidence.fires.coverage.complete_days(workspace.outline)
-    seen = set().union(*(days_seen(model.card, workspace.region.outline) for model in plan.models))
+    seen = seen_days(plan)
     dates = [date for date in plan.dates if date in complete]
     if whole_record:
         dates = [date for date in dates if date not in seen] or dates

@@ -13,7 +13,7 @@ import numpy as np
 from wfcast.days import to_date
 from wfcast.forecast.planning import Plan, warn_of_lacking
 from wfcast.forecast.provenance import NEARLY_ALL, caption, provenance
-from wfcast.forecast.result import Forecast
+from wfcast.forecast.result import Forecast, cog_name
 from wfcast.parallel import run_tasks
 from wfcast.products.cog import Band, Block, write_cog
 from wfcast.products.contours import write_contours
@@ -82,10 +82,6 @@ def write_forecasts(
     if (covered := min(forecast.provenance["share_covered"] for forecast in forecasts)) < NEARLY_ALL:
         log.warning("Detections cover only %.0f%% of the region; the rest is nodata.", 100 * covered)
     return forecasts
-
-
-def cog_name(date: int) -> str:
-    return f"fire_probability_{to_date(date)}.tif"
 
 
 def _finish(

@@ -5,7 +5,6 @@ from typing import Any
 
 from wfcast.cube.workspace import Workspace, workspace_path
 from wfcast.days import DateLike, day_number, optional_day, parse_period, period, today
-from wfcast.errors import WfcastError
 from wfcast.files import PathLike
 from wfcast.forecast.evaluation import score_forecasts
 from wfcast.forecast.inference import Model
@@ -73,7 +72,7 @@ def evaluate(
         )
         return score_benchmark(models, BenchmarkFolder.open(path), test, folder)
     opened = Workspace.open(workspace)
-    days = _days(start, end, test, lambda: _days_of_fires(opened))
+    days = _days(start, end, test, opened.days_of_fires)
     plan = make_plan(opened, models, days, 1 if lead is None else lead, sensor, offline, verify=True)
     return score_forecasts(plan, days is None, optional_path(out), scheduler)
 
@@ -89,14 +88,6 @@ def _days(
         return None
     first, last = optional_day(start), optional_day(end)
     return period(held()[0] if first is None else first, held()[-1] if last is None else last)
-
-
-def _days_of_fires(workspace: Workspace) -> range:
-    if not (days := workspace.fires().coverage.days):
-        raise WfcastError(
-            f"{workspace.path} holds no fires. Add some with `wfcast ingest` or `wfcast fetch`."
-        )
-    return days
 
 
 def _days_after_training(outlook: Bundle) -> range:

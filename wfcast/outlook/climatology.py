@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from wfcast.outlook.planes import AMOUNTS, UNKNOWN, Planes
 from wfcast.outlook.windows import Window
-from wfcast.sources.periods import Calendar
+from wfcast.periods import Calendar
 
 # What is summed over the years: periods with fire, their levels, and periods that were observed.
 BURNED, LEVEL, SEEN = range(3)

@@ -21,9 +21,9 @@ from wfcast.outlook.inputs import Inputs, Outlook
 from wfcast.outlook.request import days_used, default_folder
 from wfcast.outlook.sources import Sources, open_for
 from wfcast.outlook.windows import whole
+from wfcast.periods import month_of
 from wfcast.products.reliability import plot_reliability
 from wfcast.progress import track
-from wfcast.sources.periods import month_of
 
 log = logging.getLogger(__name__)
 

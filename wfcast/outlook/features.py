@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from wfcast.outlook.climatology import BURNED, LEVEL, LEVELS_PER_UNIT, REACH, SEEN, Climatology, summands
 from wfcast.outlook.planes import Planes
 from wfcast.outlook.windows import Window
-from wfcast.sources.periods import MONTHLY, YEAR, Calendar
+from wfcast.periods import MONTHLY, YEAR, Calendar
 
 # No cell farther away than this bears on a channel.
 HALO = 10

@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from odc.geo.geobox import GeoBox
 
+from wfcast.periods import MONTHLY, Calendar
 from wfcast.products.figures import figure
-from wfcast.sources.periods import MONTHLY, Calendar
 
 BASELINES = {"smoothed_climatology": "--", "climatology": ":"}
 COLOURS = ("#d43d3d", "#e69f00", "#009e73", "#0072b2", "#8a1a62")

@@ -17,7 +17,7 @@ from wfcast.outlook.climatology import Climatology
 from wfcast.outlook.features import on_one_blas_thread
 from wfcast.outlook.inputs import Inputs, Local, Outlook
 from wfcast.outlook.windows import Window, patches, taper, tiles
-from wfcast.sources.periods import Calendar
+from wfcast.periods import Calendar
 
 # The side of the squares in which channels are computed, and the cells that the network takes at once.
 FEATURE_TILE, CELLS_AT_ONCE = 120, 2**16

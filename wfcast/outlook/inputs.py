@@ -17,7 +17,7 @@ from wfcast.outlook.features import Record, describe_history, describe_season, s
 from wfcast.outlook.planes import UNKNOWN, Planes, coarsened, stage_fire, stage_standardised
 from wfcast.outlook.sources import Sources
 from wfcast.outlook.windows import Window
-from wfcast.sources.periods import Calendar, month_of
+from wfcast.periods import Calendar, month_of
 from wfcast.sources.seasonal import Cube
 
 # A driver or the view may be this many periods later than usual. The latest fire may not be late at all.

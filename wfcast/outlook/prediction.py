@@ -7,7 +7,7 @@ import numpy as np
 
 from wfcast.days import describe, to_date
 from wfcast.files import PathLike
-from wfcast.forecast.result import Forecast
+from wfcast.forecast.result import Forecast, cog_name
 from wfcast.models.bundle import Bundle
 from wfcast.outlook import request
 from wfcast.outlook.inference import Model, Scene
@@ -61,7 +61,7 @@ def _write(bundle: Bundle, model: Model, inputs: Inputs, outlook: Outlook, folde
     probability, first_day = model.probability(scene), to_date(outlook.days.start)
     usual = np.where(np.isnan(probability), np.nan, scene.local.smoothed)
     bands = np.array([probability, probability - usual, usual])
-    cog = write_cog(folder / f"fire_probability_{first_day}.tif", inputs.grid, BANDS, bands, tags)
+    cog = write_cog(folder / cog_name(outlook.days.start), inputs.grid, BANDS, bands, tags)
 
     days, departure = describe(outlook.days), f"Probability less the climatology of {tags['climatology']}"
     anomaly = write_map(cog, ANOMALY, _caption(f"Fire anomaly, {days}", departure, tags), band=2)

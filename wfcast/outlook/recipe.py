@@ -10,8 +10,8 @@ from wfcast.cube.catalogue import LAYER_SETS
 from wfcast.errors import WfcastError
 from wfcast.outlook.card import Variable
 from wfcast.outlook.planes import rescaled
+from wfcast.periods import month_of
 from wfcast.sources import indices
-from wfcast.sources.periods import month_of
 from wfcast.sources.seasonal import Cube
 
 log = logging.getLogger(__name__)

@@ -12,8 +12,8 @@ from odc.geo.geobox import GeoBox
 
 from wfcast.days import today
 from wfcast.errors import WfcastError
+from wfcast.periods import Calendar, month_of
 from wfcast.sources.axes import AXIS_WORDS, open_gridded
-from wfcast.sources.periods import Calendar, month_of
 from wfcast.sources.rasters import without_fills
 
 # Values in memory at once, unless the file's own chunks are larger.
