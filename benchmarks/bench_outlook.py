@@ -22,13 +22,13 @@ from benchmarks.measure import DATA, WFCAST, Cost, Row, call, process
 from benchmarks.peers import televit_loop
 from wfcast.models.bundle import Bundle, save_bundle
 from wfcast.outlook import request
-from wfcast.outlook.card import PRESETS, Variable
+from wfcast.outlook.card import Variable
 from wfcast.outlook.climatology import Climatology
+from wfcast.outlook.design import Design, new_card
 from wfcast.outlook.inference import Model, Scene, stored_parts
 from wfcast.outlook.planes import stage_fire
 from wfcast.outlook.recipe import PAPER_DRIVERS, PAPER_INDICES
-from wfcast.outlook.sources import Sources, open_for
-from wfcast.outlook.training import new_card
+from wfcast.outlook.sources import Locations, Sources, open_for
 from wfcast.periods import EIGHT_DAY, Calendar
 
 FIRE_CCI = DATA / "seasonal/firecci_global_2p5deg_monthly/burned_area_2001_2020.nc"
@@ -68,7 +68,7 @@ def paper_model(cube: Path, folder: Path) -> Bundle:
     sources, drivers = Sources.open(cube, None, None), [Variable(name) for name in PAPER_DRIVERS]
     indices, periods = [Variable(name) for name in PAPER_INDICES], sources.cube.numbers[:46]
     roles = {"fire": [Variable("fire_count")], "drivers": drivers, "global": drivers, "indices": indices}
-    card = new_card("paper", "televit", "paper", PRESETS["paper"], [1], sources, roles)
+    card = new_card("paper", Design.of("televit", "paper", None, [1]), sources, roles)
     fire = stage_fire(sources.cube, "fire_count", periods, cube.parent)
     climatology = Climatology.of(fire, periods.tolist(), sources.cube.calendar, 1.0)
     card.climatology_rows, card.training = [len(climatology.table)], {"period": "2001-01-01..2001-12-31"}
@@ -108,7 +108,7 @@ def global_rows(scratch: Path) -> Iterator[Row]:
     start = process(sys.executable, televit_loop.__file__, repeats=1).seconds
     yield Row(f"{job}, CLI, files to files", whole, f"{peer}, and its start", Cost(start + theirs.seconds))
     for precision in (None, "float32"):
-        model, sources = Model.load(bundle, "cpu", precision), open_for(bundle, None, None, None, None)
+        model, sources = Model.load(bundle, "cpu", precision), open_for(bundle, Locations())
         outlooks = request.choose_outlooks(model, sources, None, None, None)
         scene = Scene.of(request.stage(model, sources, outlooks, scratch), outlooks[0])
         cost = call(partial(model.probability, scene), repeats=1, warm_up=False)

@@ -24,9 +24,10 @@ from tests.benchmark_files import made_up_tiles, write_ndws
 from wfcast.cube.coverage import Coverage, Span, Status
 from wfcast.cube.detections import Detections, FireHistory
 from wfcast.cube.layers import LayerStore
-from wfcast.features.published import BENCHMARKS, NDWS, PublishedRecipe
+from wfcast.features.published import BENCHMARKS, PublishedRecipe
 from wfcast.features.recipe import Evidence, Recipe, build_inputs
-from wfcast.forecast.benchmark_training import Tiles, published_loss
+from wfcast.forecast.benchmark_tiles import Tiles
+from wfcast.forecast.benchmark_training import published_loss
 from wfcast.forecast.card import SpreadCard
 from wfcast.forecast.fitting import Fitting, Lesson, Schedule
 from wfcast.forecast.inference import Model
@@ -35,7 +36,7 @@ from wfcast.models.architectures import ARCHITECTURES
 from wfcast.models.bundle import save_bundle
 from wfcast.models.devices import place
 from wfcast.models.forecaster import Forecaster
-from wfcast.sources.spread_benchmarks import BenchmarkFolder
+from wfcast.sources.spread_benchmarks import NDWS, BenchmarkFolder
 
 GRID = GeoBox((128, 128), Affine(1000, 0, 0, 0, -1000, 0), "EPSG:5070")
 

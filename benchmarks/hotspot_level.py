@@ -9,10 +9,10 @@ import sys
 
 import numpy as np
 
-from wfcast.clustering.counts import analysis_grid
 from wfcast.clustering.significance import HOT, NORMAL, Inference, assess
 from wfcast.clustering.weights import BAND, GridWeights, Neighbourhood
-from wfcast.geo.grids import cells_inside
+from wfcast.geo.cells import cells_inside
+from wfcast.geo.grids import analysis_grid
 from wfcast.geo.regions import resolve_region
 from wfcast.geo.shapes import project
 

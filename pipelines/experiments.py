@@ -9,7 +9,7 @@ from typing import Any
 import click
 import pandas as pd
 
-from wfcast.cli.options import comma_list
+from wfcast.arguments import comma_list
 from wfcast.files import write_json, write_text
 from wfcast.products.tables import write_csv
 
@@ -18,7 +18,11 @@ ENDLESS = 10**6
 
 def names_option(default: Iterable[str]) -> Callable[[Any], Any]:
     return click.option(
-        "--models", multiple=True, default=list(default), callback=comma_list, help="Architectures: A,B."
+        "--models",
+        multiple=True,
+        default=list(default),
+        callback=lambda _context, _option, given: comma_list(given),
+        help="Architectures: A,B.",
     )
 
 

@@ -20,7 +20,7 @@ from wfcast.models.bundle import CARD, Bundle
 from wfcast.outlook.evaluation import Verifier
 from wfcast.outlook.figures import BASELINES, plot_skill
 from wfcast.outlook.inference import Model
-from wfcast.outlook.sources import open_for
+from wfcast.outlook.sources import Locations, open_for
 
 MODELS = ("unet++", "vit", "televit-indices", "televit-global", "televit")
 # What the indices and the global view add is measured against the same transformer without them.
@@ -84,7 +84,7 @@ def run(test: str, out: Path, **settings: Any) -> Path:
             if (folder / CARD).exists()
             else wfcast.train(model=name, out=folder, **settings)
         )
-        sources = open_for(bundle, settings["data"], None, None, None)
+        sources = open_for(bundle, Locations(data=settings["data"]))
         verifiers[name] = Verifier.open(Model.load(bundle, None), sources, parse_period(test), None, out)
     card = verifiers[PLAIN].model.card
     by_lead = [compare(verifiers, lead) for lead in card.leads]

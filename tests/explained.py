@@ -10,7 +10,7 @@ from wfcast.features.recipe import LayerInput, Recipe, build_inputs
 from wfcast.forecast.card import SpreadCard
 from wfcast.forecast.inference import Model
 from wfcast.forecast.planning import make_plan
-from wfcast.geo.grids import cells_inside
+from wfcast.geo.cells import cells_inside
 from wfcast.models.bundle import Bundle, save_bundle
 from wfcast.models.forecaster import RECENT_FIRE, calibrate, within_reach
 from wfcast.sources.simulation import simulate

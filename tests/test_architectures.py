@@ -11,19 +11,19 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import average_precision_score
 
 from tests.benchmark_files import real_tiles
-from wfcast.features.published import BENCHMARKS, NDWS, PublishedRecipe
+from wfcast.features.published import BENCHMARKS, PublishedRecipe
 from wfcast.forecast.benchmark_training import published_loss
 from wfcast.forecast.boosting import boost, plant
 from wfcast.forecast.fitting import Lesson, Schedule
 from wfcast.models.architectures import ARCHITECTURES, preset_settings
-from wfcast.models.blocks import AttentionGate
+from wfcast.models.blocks import AttentionGate, fold_batch_norms
 from wfcast.models.devices import place, training_precision
 from wfcast.models.forecaster import Forecaster
 from wfcast.models.shallow import TREES, BoostedTrees
-from wfcast.models.spread_net import fold_batch_norms
 from wfcast.models.swin_unet import SwinBlock
 from wfcast.models.u2net import ResidualU
 from wfcast.models.windows import Windowed
+from wfcast.sources.spread_benchmarks import NDWS
 
 CPU = torch.device("cpu")
 # Set it to overfit all 32 tiles with the networks at their published sizes, which takes minutes.

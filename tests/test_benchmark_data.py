@@ -28,13 +28,14 @@ from wfcast.cube.catalogue import CATALOGUE
 from wfcast.cube.layers import add_piece, keep_pieces
 from wfcast.cube.workspace import Workspace
 from wfcast.days import day_number
-from wfcast.features.published import BENCHMARKS, NDWS, PublishedRecipe
+from wfcast.features.published import BENCHMARKS, PublishedRecipe
 from wfcast.features.recipe import build_inputs
-from wfcast.forecast.benchmark_training import Tiles
+from wfcast.forecast.benchmark_tiles import Tiles
 from wfcast.forecast.card import SpreadCard
 from wfcast.forecast.splits import open_datasets
-from wfcast.geo.grids import cell_centres, locate, to_grid_crs, window
-from wfcast.sources.spread_benchmarks import BenchmarkFolder
+from wfcast.geo.cells import cell_centres, locate, to_grid_crs
+from wfcast.geo.grids import window
+from wfcast.sources.spread_benchmarks import NDWS, BenchmarkFolder
 from wfcast.sources.tfrecords import read_examples, record_length
 
 RECIPE = PublishedRecipe.of(NDWS, list(BENCHMARKS[NDWS].features))

@@ -17,7 +17,7 @@ from wfcast.attribution.canvas import scratch_canvas
 from wfcast.attribution.groups import YESTERDAY
 from wfcast.attribution.views import recipe_views
 from wfcast.features.recipe import Recipe, build_inputs
-from wfcast.geo.grids import cell_centres
+from wfcast.geo.cells import cell_centres
 from wfcast.geo.shapes import LONLAT, transformer
 
 
@@ -191,7 +191,7 @@ def test_the_canvas_adds_patches_that_overlap_or_hang_over_the_edge():
     [
         (["--at", "30,-140"], "Longitude comes first"),
         (["--at", "10,10"], "outside Simulated Island"),
-        (["--at", "here"], "is not a point"),
+        (["--at", "here"], "is not a place"),
         (["--at", "nan,nan"], "is not LON,LAT"),
         (["--at", "-140,30", "--radius", "5"], "is not a distance"),
         (["--at", "-140,30", "--area", "area.geojson"], "cannot be used with --at"),

@@ -10,7 +10,7 @@ from scipy.stats import spearmanr
 
 from tests.explained import DAY, LAYERS, WholeRaster, island, plan_for, store
 from wfcast.attribution import methods
-from wfcast.attribution.areas import Area, cells_holding
+from wfcast.attribution.areas import Area
 from wfcast.attribution.canvas import scratch_canvas
 from wfcast.attribution.drivers import drivers
 from wfcast.attribution.explanation import area_subject
@@ -22,7 +22,7 @@ from wfcast.errors import WfcastError
 from wfcast.features.recipe import Recipe
 from wfcast.forecast.card import SpreadCard
 from wfcast.forecast.inference import Model
-from wfcast.geo.grids import apply
+from wfcast.geo.cells import apply, cells_holding
 from wfcast.models.architectures import ARCHITECTURES, preset_settings
 from wfcast.models.bundle import Bundle, save_bundle
 
@@ -339,16 +339,11 @@ def test_boosted_trees_have_shapley_values_and_no_gradients(workspace, fire, tmp
 
 
 @pytest.mark.parametrize("lead", [1, 2])
-def test_drivers_count_each_cell_once_and_can_leave_out_burning_ones(workspace, plain, fire, lead):
+def test_drivers_count_each_cell_once(workspace, plain, fire, lead):
     plan = plan_for(workspace, workspace.path / "plain", lead=lead)
     rows, cols = np.tile(np.nonzero(fire[1]), 2)
-    burning = plan.evidence.fires.detections.during(range(DAY - lead, DAY - lead + 1)).presence(
-        workspace.grid
-    )
-    assert (burning & fire[1]).any()
-    for new_only, cells in ((False, fire[1]), (True, fire[1] & ~burning)):
-        found = drivers(plan, DAY, rows, cols, new_only)
-        assert found["prediction"] == pytest.approx(written(plan)[cells].sum(), rel=1e-5)
-        assert found["baseline"] + sum(found["contributions"].values()) == pytest.approx(found["prediction"])
+    found = drivers(plan, DAY, rows, cols)
+    assert found["prediction"] == pytest.approx(written(plan)[fire[1]].sum(), rel=1e-5)
+    assert found["baseline"] + sum(found["contributions"].values()) == pytest.approx(found["prediction"])
     nothing = drivers(plan, DAY, rows[:0], cols[:0])
     assert nothing["prediction"] == 0 == max(nothing["contributions"].values())

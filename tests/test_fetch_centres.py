@@ -5,7 +5,8 @@ import pytest
 
 from tests.loopback.expressions import Points
 from tests.loopback.world import World, inside, random_fires, real_fires
-from wfcast.geo.grids import locate, region_grid, to_grid_crs
+from wfcast.geo.cells import locate, to_grid_crs
+from wfcast.geo.grids import region_grid
 from wfcast.geo.regions import resolve_region
 from wfcast.sources.earthengine.fires import PRODUCTS, FireRead
 

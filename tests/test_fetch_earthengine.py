@@ -26,7 +26,7 @@ from wfcast.cube.layers import LayerStore
 from wfcast.cube.ledger import Ledger
 from wfcast.cube.workspace import Workspace
 from wfcast.days import day_number, to_date, today
-from wfcast.geo.grids import cell_centres, to_grid_crs
+from wfcast.geo.cells import cell_centres, to_grid_crs
 from wfcast.geo.regions import resolve_region
 from wfcast.geo.shapes import LONLAT, transformer
 from wfcast.sources import supply

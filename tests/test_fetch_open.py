@@ -16,7 +16,7 @@ from tests.loopback.world import GRIDMET, random_fires, truth
 from wfcast import WfcastError
 from wfcast.cube.workspace import Workspace
 from wfcast.days import to_date, today
-from wfcast.geo.grids import cell_centres, to_grid_crs
+from wfcast.geo.cells import cell_centres, to_grid_crs
 from wfcast.sources import supply
 from wfcast.sources.open.firms import feed_days
 from wfcast.sources.open.outlines import find_region

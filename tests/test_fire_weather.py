@@ -8,9 +8,11 @@ from wfcast.cube.layers import add_piece, keep_pieces, storage_grid
 from wfcast.cube.workspace import Workspace
 from wfcast.days import day_number, period
 from wfcast.features.fire_weather import Noon, daily_fire_weather, noon_weather
-from wfcast.geo.grids import cell_centres, region_grid
+from wfcast.geo.air import air_pressure
+from wfcast.geo.cells import cell_centres
+from wfcast.geo.grids import region_grid
 from wfcast.geo.regions import resolve_region
-from wfcast.geo.terrain import air_pressure, slope
+from wfcast.geo.terrain import slope
 from wfcast.susceptibility.from_cells import of_workspace
 from wfcast.susceptibility.gathering import Scope
 

@@ -20,8 +20,9 @@ from tests.loopback import fixtures
 from tests.loopback.fixtures import AUGUST, BOX, world_of
 from wfcast import WfcastError
 from wfcast.cube.workspace import Workspace
+from wfcast.days import Limits
 from wfcast.geo.shapes import LONLAT, transformer
-from wfcast.sources.fire_files import Layout
+from wfcast.sources.located import Layout
 from wfcast.sources.simulation import CENTRE, simulate
 from wfcast.susceptibility.choice import Choice
 from wfcast.susceptibility.cube_predictors import STUDY
@@ -158,7 +159,7 @@ def test_the_workspace_through_the_command_line(cli, study, tmp_path):
 def test_a_remote_workspace_fetches_what_the_study_needs_once(serve):
     server = serve(world_of(range(AUGUST - 70, AUGUST - 30)))
     wfcast.fetch(BOX, sensor="modis", start="2020-06-01", end="2020-06-01")
-    scope = Scope(first=AUGUST - 61, last=AUGUST - 32, sensor="modis")
+    scope = Scope(limits=Limits(AUGUST - 61, AUGUST - 32), sensor="modis")
     server.log.clear()
     offline = of_workspace(Workspace.open(), replace(scope, choice=Choice(), offline=True))
     assert "fwi" not in offline.predictors and server.log == []

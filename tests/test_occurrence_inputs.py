@@ -13,7 +13,7 @@ from wfcast import WfcastError
 from wfcast.days import day_number, describe, period
 from wfcast.geo.regions import Region
 from wfcast.products.tables import write_csv
-from wfcast.sources.fire_files import Layout
+from wfcast.sources.located import Layout
 from wfcast.susceptibility.choice import Choice
 from wfcast.susceptibility.from_cells import of_region
 from wfcast.susceptibility.from_table import of_table

@@ -24,7 +24,7 @@ from wfcast.outlook.card import PRESETS
 from wfcast.outlook.inference import Model, Scene
 from wfcast.outlook.inputs import Inputs, Outlook
 from wfcast.outlook.planes import stage_fire
-from wfcast.outlook.sources import open_for
+from wfcast.outlook.sources import Locations, open_for
 from wfcast.outlook.windows import patches, whole
 
 YEARS = {"train": "2001:2003", "val": "2004"}
@@ -148,13 +148,13 @@ def test_changing_all_but_the_training_years_changes_no_weight(model, tmp_path):
 
 
 def test_a_training_sample_cannot_see_its_answer(model, world, tmp_path):
-    loaded, sources = Model.load(model, "cpu"), open_for(model, None, None, None, None)
+    loaded, sources = Model.load(model, "cpu"), open_for(model, Locations())
     calendar, periods = sources.cube.calendar, sources.cube.numbers[: 3 * 46]
     outlook, changed = Outlook(calendar, int(periods[70]), 1), xr.load_dataset(world["data"])
     changed.fire_count[70:80, 2:-6] = 30
 
     def channels(path, trained_on):
-        given = open_for(model, path, None, None, None)
+        given = open_for(model, Locations(data=path))
         fire, size = (
             stage_fire(given.cube, "fire_count", periods, tmp_path),
             loaded.card.variables("fire")[0].spread,
@@ -227,10 +227,10 @@ def test_unknown_is_never_no_fire(model, world, tmp_path):
     # A short history counts as usual, so it must give more fire than a long one without any.
     loaded, outlook = (
         Model.load(model, "cpu"),
-        Outlook(open_for(model, None, None, None, None).cube.calendar, 35 * 46 + 10, 1),
+        Outlook(open_for(model, Locations()).cube.calendar, 35 * 46 + 10, 1),
     )
     sources = open_for(
-        model, save(data.sel(time=slice("2005-03-06", None)), tmp_path / "short.nc"), None, None, None
+        model, Locations(data=save(data.sel(time=slice("2005-03-06", None)), tmp_path / "short.nc"))
     )
     channels = Scene.of(
         Inputs.stage(loaded.card, sources, loaded.climatologies, [outlook], tmp_path), outlook
@@ -300,7 +300,7 @@ def test_a_global_map_has_no_seam_and_needs_no_empty_patch(settings, tmp_path, m
     data = cube(monthly(5), (36, 72), 5, (0, 90))
     data.fire_count[:, :, 14:62] = 0
     bundle = train(data=save(data, tmp_path / "globe.nc"), **settings)
-    loaded, sources = Model.load(bundle, "cpu"), open_for(bundle, None, None, None, None)
+    loaded, sources = Model.load(bundle, "cpu"), open_for(bundle, Locations())
     outlook = Outlook(sources.cube.calendar, 35 * 12 + 3, 1)
     inputs = Inputs.stage(loaded.card, sources, loaded.climatologies, [outlook], tmp_path)
     scene, every = Scene.of(inputs, outlook), patches(inputs.grid, 32, PRESETS["small"]["overlap"])
@@ -320,7 +320,7 @@ def test_fire_across_the_date_line_counts(tmp_path):
     loaded, seen = Model.load(bundle, "cpu"), []
     data.fire_count[-1, :, -1] = 500
     for path in (None, save(data, tmp_path / "burning.nc")):
-        sources = open_for(bundle, path, None, None, None)
+        sources = open_for(bundle, Locations(data=path))
         outlook = Outlook(sources.cube.calendar, 36 * 12, 1)
         seen.append(
             Scene.of(Inputs.stage(loaded.card, sources, loaded.climatologies, [outlook], tmp_path), outlook)

@@ -8,7 +8,7 @@ import wfcast
 from wfcast.cube.layers import LayerStore, storage_grid
 from wfcast.cube.workspace import Workspace
 from wfcast.days import day_number
-from wfcast.geo.grids import cell_centres, to_grid_crs
+from wfcast.geo.cells import cell_centres, to_grid_crs
 from wfcast.sources.stations import DETAIL_METRES
 
 BOX, DAY = "-122,36,-119,38", day_number("2020-08-19")

@@ -21,11 +21,12 @@ from wfcast.forecast.adaptation import widened
 from wfcast.forecast.card import SpreadCard
 from wfcast.forecast.crops import CropSampler, turned_window
 from wfcast.forecast.fitting import Fitting, Lesson, Schedule
+from wfcast.forecast.layer_choice import layer_inputs, usable_layers, with_layers
 from wfcast.forecast.map_sample import draw_tiles, run_tiles
+from wfcast.forecast.selection import Selection
 from wfcast.forecast.splits import open_datasets, split_by_time
 from wfcast.forecast.trainer import Trainer, spread_loss
-from wfcast.forecast.training import Selection, layer_inputs, usable_layers, with_layers
-from wfcast.geo.grids import cell_centres
+from wfcast.geo.cells import cell_centres
 from wfcast.models.bundle import Bundle, save_bundle
 from wfcast.models.devices import place
 from wfcast.models.forecaster import Forecaster
@@ -285,7 +286,7 @@ def test_a_damaged_bundle_is_refused_by_name(members, island, tmp_path, change, 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--model", "vgg"], "Choose from spread-net"),
+        (["--model", "vgg"], "one of spread-net"),
         (["--train", "2024", "--val", "2024-06-20"], "overlap"),
         (["--val", "2019"], "no fire to validate on"),
         (["--layers", "erc"], "The layer erc has no values"),

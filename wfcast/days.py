@@ -1,9 +1,12 @@
 """UTC days: dates at the public interface, whole numbers (days since 1970) inside."""
 
+import math
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from itertools import groupby
+from typing import Any
 
 from wfcast.errors import WfcastError
 
@@ -27,10 +30,6 @@ def day_number(value: DateLike) -> int:
     return (value - EPOCH).days
 
 
-def optional_day(value: DateLike | None) -> int | None:
-    return None if value is None else day_number(value)
-
-
 def to_date(day: int) -> date:
     return EPOCH + timedelta(days=int(day))
 
@@ -46,6 +45,55 @@ def period(first: int, last: int) -> range:
     if last - first > MAX_PERIOD_YEARS * 366:
         raise WfcastError(f"The period is longer than the limit of {MAX_PERIOD_YEARS} years.")
     return range(first, last + 1)
+
+
+def year_days(year: int) -> range:
+    return range(day_number(date(year, 1, 1)), day_number(date(year + 1, 1, 1)))
+
+
+def optional_period(first: DateLike | None, last: DateLike | None = None) -> range | None:
+    """The days from --date to --until; without the second, the one day."""
+    if first is None and last is not None:
+        raise WfcastError("Give the first day too: --date FIRST --until LAST.")
+    return None if first is None else period(day_number(first), day_number(last or first))
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The first and the last day that the user asked for. Either may be left to the data."""
+
+    first: int | None = None
+    last: int | None = None
+
+    @classmethod
+    def of(cls, start: DateLike | None, end: DateLike | None) -> "Limits":
+        return cls(*(None if day is None else day_number(day) for day in (start, end)))
+
+    def __post_init__(self) -> None:
+        if self.first is not None and self.last is not None:
+            period(self.first, self.last)
+
+    def __bool__(self) -> bool:
+        return self.first is not None or self.last is not None
+
+    @property
+    def days(self) -> range | None:
+        """The period, if both of its ends were given."""
+        return None if self.first is None or self.last is None else range(self.first, self.last + 1)
+
+    def closed_by(self, held: range) -> range:
+        """The period, with the end of `held` for each one that is open."""
+        return period(
+            held[0] if self.first is None else self.first, held[-1] if self.last is None else self.last
+        )
+
+    def admit(self, days: Any, until: Any = None) -> Any:
+        """Whether each day, or each run from it `until` another, falls within the limits at all."""
+        first, last = (
+            -math.inf if self.first is None else self.first,
+            math.inf if self.last is None else self.last,
+        )
+        return ((days if until is None else until) >= first) & (days <= last)
 
 
 def parse_period(text: str) -> range:

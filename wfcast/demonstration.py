@@ -3,11 +3,12 @@
 import logging
 from pathlib import Path
 
+from wfcast.arguments import PathLike, as_path
 from wfcast.briefing.report import report
 from wfcast.clustering.analysis import hotspots
 from wfcast.cube.workspace import MANIFEST, Workspace
 from wfcast.errors import WfcastError
-from wfcast.files import PathLike, atomic
+from wfcast.files import atomic
 from wfcast.sources.simulation import simulate
 
 log = logging.getLogger(__name__)
@@ -15,7 +16,7 @@ log = logging.getLogger(__name__)
 
 def demo(out: PathLike = "wfcast-demo", seed: int = 0) -> list[Path]:
     """Write hotspots, a forecast and a report under `out`. Return the main files; the last is a picture."""
-    folder = Path(out).expanduser()
+    folder = as_path(out)
     workspace = folder / f"simulated-island-{seed}"
     if not (workspace / MANIFEST).exists():
         log.info("Simulating a fire season.")

@@ -14,7 +14,6 @@ from typing import Any
 
 from wfcast.errors import WfcastError
 
-PathLike = str | Path
 SCRATCH = ".writing-"
 
 

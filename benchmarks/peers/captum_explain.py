@@ -19,7 +19,7 @@ from wfcast.days import day_number
 from wfcast.features.recipe import build_inputs
 from wfcast.forecast.inference import Model
 from wfcast.forecast.planning import make_plan
-from wfcast.geo.grids import cells_inside
+from wfcast.geo.cells import cells_inside
 from wfcast.models.bundle import Bundle
 
 PASSES = 3

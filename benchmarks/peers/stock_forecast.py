@@ -22,7 +22,8 @@ from wfcast.cube.detections import Detections, FireHistory
 from wfcast.days import day_number, to_date
 from wfcast.features.fire import fire_planes
 from wfcast.forecast.card import SpreadCard
-from wfcast.geo.grids import footprint, to_grid_crs
+from wfcast.geo.cells import to_grid_crs
+from wfcast.geo.grids import footprint
 from wfcast.models.bundle import Bundle
 
 WINDOW, STRIDE, BATCH = 64, 32, 32

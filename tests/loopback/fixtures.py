@@ -12,7 +12,7 @@ from wfcast.cube.layers import LayerStore
 from wfcast.cube.sensors import SATELLITES
 from wfcast.cube.workspace import Workspace
 from wfcast.days import day_number
-from wfcast.geo.grids import cell_centres
+from wfcast.geo.cells import cell_centres
 from wfcast.geo.shapes import LONLAT, transformer
 from wfcast.sources import network
 

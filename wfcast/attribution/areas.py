@@ -13,10 +13,11 @@ from scipy.ndimage import distance_transform_edt, label
 from wfcast.errors import WfcastError
 from wfcast.features.fire import RECENT_DAYS, days_before
 from wfcast.forecast.planning import Plan
+from wfcast.geo.cells import cell_centres, cells_holding, cells_inside, locate, to_grid_crs
 from wfcast.geo.distances import describe_distance, to_metres
-from wfcast.geo.grids import cell_centres, cell_size, cells_inside, locate, project_onto, to_grid_crs, window
+from wfcast.geo.grids import cell_size, project_onto, window
 from wfcast.geo.regions import resolve_region
-from wfcast.geo.shapes import Bounds, wrap_longitude
+from wfcast.geo.shapes import Bounds
 
 # In cells. A point this near a recent detection is at its fire, and detections twice as far apart are one fire.
 AT_FIRE = 4
@@ -40,23 +41,6 @@ class Area:
     @classmethod
     def inside(cls, name: str, shape: shapely.Geometry, slug: str = "") -> "Area":
         return cls(name, partial(cells_inside, shape), shape.bounds, slug)
-
-
-def cells_holding(x: np.ndarray, y: np.ndarray, grid: GeoBox) -> np.ndarray:
-    row, col, inside = locate(x, y, grid)
-    mask = np.zeros(grid.shape.yx, bool)
-    mask[row[inside].astype(np.intp), col[inside].astype(np.intp)] = True
-    return mask
-
-
-def parse_point(at: str | tuple[float, float]) -> tuple[float, float]:
-    try:
-        lon, lat = map(float, at.split(",") if isinstance(at, str) else at)
-    except (TypeError, ValueError):
-        raise WfcastError(f"{at!r} is not a point. Write it as LON,LAT in degrees: -121.8,39.9.") from None
-    if not (abs(lat) <= 90 and abs(lon) <= 360):
-        raise WfcastError(f"{at!r} is not LON,LAT in degrees. Longitude comes first.")
-    return float(wrap_longitude(lon)), lat
 
 
 def whole_region(plan: Plan) -> Area:

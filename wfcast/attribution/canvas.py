@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-Cells = tuple[slice, slice]
+from wfcast.geo.grids import Cells
 
 
 @dataclass

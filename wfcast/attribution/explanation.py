@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 
 from wfcast.attribution.areas import Area
-from wfcast.attribution.canvas import Cells, scratch_canvas
+from wfcast.attribution.canvas import scratch_canvas
 from wfcast.attribution.methods import Findings, Method
 from wfcast.attribution.outputs import close_up, describe, write_maps, write_summary
 from wfcast.attribution.picture import CloseUp, Overview, draw_explanation
@@ -19,9 +19,9 @@ from wfcast.errors import WfcastError
 from wfcast.features.recipe import build_inputs
 from wfcast.forecast.planning import ChunkForecast, Plan
 from wfcast.forecast.provenance import provenance
+from wfcast.geo.cells import locate, lonlat_at
 from wfcast.geo.distances import describe_distance
-from wfcast.geo.grids import cell_size, locate, window
-from wfcast.geo.shapes import LONLAT, transformer
+from wfcast.geo.grids import Cells, cell_size, window
 
 # The close-up's side in cells: for an area that it can hold whole, and for a larger one.
 SMALLEST_FRAME, LARGEST_FRAME, PART_FRAME, FRAME_MARGIN = 32, 160, 96, 4
@@ -106,7 +106,7 @@ def _close_up(plan: Plan, date: int, subject: Subject, findings: Findings, cells
     views: dict[str, View] = {}
     for recipe in {model.card.recipe for model in plan.models}:
         views |= recipe_views(recipe, build_inputs(recipe, plan.evidence, issue, grid))
-    lon, lat = transformer(str(grid.crs), LONLAT).transform(*(grid.affine @ (side / 2, side / 2)))
+    lon, lat = lonlat_at(side / 2, side / 2, grid)
     caption = f"{describe_distance(side * cell_size(grid))} across, centred on {lon:.2f},{lat:.2f}"
     return close_up(subject, findings, cells, caption, forecast[0, top:, left:], views)
 

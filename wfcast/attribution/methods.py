@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from wfcast.attribution.canvas import Canvas, Cells
+from wfcast.attribution.canvas import Canvas
 from wfcast.attribution.gradcam import Activations, GradCam, choose_layer
 from wfcast.attribution.gradients import ExpectedGradients, IntegratedGradients
 from wfcast.attribution.groups import REACH
@@ -15,6 +15,7 @@ from wfcast.attribution.scene import Attribution, Scene
 from wfcast.attribution.shapley import Shapley
 from wfcast.attribution.subject import Blaze, Subject, Totals, ranked
 from wfcast.errors import WfcastError
+from wfcast.geo.grids import Cells
 from wfcast.models.shallow import BoostedTrees
 
 log = logging.getLogger(__name__)

@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from wfcast.attribution.canvas import Cells
 from wfcast.attribution.methods import Findings
 from wfcast.attribution.picture import CloseUp
 from wfcast.attribution.subject import Subject
 from wfcast.attribution.table import TITLES, positive_ratios, ranked_rows
 from wfcast.attribution.views import View
 from wfcast.files import write_json
-from wfcast.geo.grids import chunk_slices, window
+from wfcast.geo.grids import Cells, chunk_slices, window
 from wfcast.products.cog import TILE, Band, Block, write_cog
 
 HOW_TO_READ = {

@@ -14,11 +14,10 @@ from matplotlib.ticker import MaxNLocator
 from wfcast.attribution.subject import Blaze
 from wfcast.attribution.table import amount, ranked_rows
 from wfcast.attribution.views import LONGEST_LABEL, View
-from wfcast.products.figures import figure
+from wfcast.products.figures import LOWERS, RAISES, figure
 from wfcast.products.legends import PROBABILITY
 
 COLUMNS, MOST_BARS = 5, 12
-RAISES, LOWERS = "#c0392b", "#2c6fad"
 ARROWS_ACROSS = 6
 
 

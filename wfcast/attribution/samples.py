@@ -24,10 +24,11 @@ from wfcast.attribution.subject import Subject, ranked
 from wfcast.attribution.views import View, recipe_views
 from wfcast.errors import WfcastError
 from wfcast.features.published import BENCHMARKS, PublishedRecipe
-from wfcast.forecast.benchmark_evaluation import check_fit, one_day_of_history, padded
+from wfcast.forecast.benchmark_tiles import check_fit, inputs_of, padded
 from wfcast.forecast.inference import Model
+from wfcast.geo.cells import cells_inside
 from wfcast.geo.distances import describe_distance
-from wfcast.geo.grids import cells_inside, footprint
+from wfcast.geo.grids import footprint
 from wfcast.models.forecaster import RECENT_FIRE, within_reach
 from wfcast.models.windows import STEP
 from wfcast.progress import track
@@ -91,7 +92,7 @@ class Study:
         subject.has_reach = not all(model.card.benchmark for model in self.models)
         forecast = np.zeros(shape)
         for member, model in enumerate(self.models):
-            planes, marks = padded(_encoded(model, sample), np.zeros(shape), STEP)
+            planes, marks = padded(inputs_of(model.card, sample), np.zeros(shape), STEP)
             inside = np.isfinite(marks)
             counted, background = inside, None
             if not model.card.benchmark:
@@ -129,7 +130,7 @@ class Study:
         stem = out / f"{self.method.name}_sample_{number}"
         views: dict[str, View] = {}
         for model in self.models:
-            views |= recipe_views(model.card.recipe, _encoded(model, sample))
+            views |= recipe_views(model.card.recipe, inputs_of(model.card, sample))
         with scratch_canvas() as canvas:
             findings = self.seeded(number)(subject, canvas)
             explanation = self.described(f"sample {number}", {"sample": number, **findings.summary})
@@ -213,13 +214,6 @@ def _mean_of(summaries: list[dict[str, Any]]) -> dict[str, Any]:
     if inputs := mean("inputs"):
         result |= {"inputs": inputs, "input_mean_absolute": mean("inputs", abs)}
     return result
-
-
-def _encoded(model: Model, sample: Sample) -> np.ndarray:
-    recipe = model.card.recipe
-    return (
-        recipe.encode(sample.raw) if isinstance(recipe, PublishedRecipe) else one_day_of_history(sample.raw)
-    )
 
 
 def _one_cell_of_each(samples: Iterable[Sample], seed: int) -> dict[str, np.ndarray]:

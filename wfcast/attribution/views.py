@@ -8,6 +8,7 @@ from wfcast.attribution.groups import FIRE_GROUPS, REACH, layer_group, recipe_gr
 from wfcast.cube.catalogue import layer_named
 from wfcast.features.published import FIRE, PublishedRecipe
 from wfcast.features.recipe import WIND_COMPONENTS, Recipe
+from wfcast.geo.bearings import to_bearing
 
 LONGEST_LABEL = 34
 
@@ -80,9 +81,7 @@ def _layer_views(recipe: Recipe, planes: dict[str, np.ndarray]) -> dict[str, Vie
         entry = layer_named(layer.name)
         values[layer.name] = np.where(known > 0, np.array(parts) * layer.spread + layer.mean, np.nan)
         if entry.is_direction:
-            view = View(
-                f"{entry.name}, degrees from map north", np.degrees(np.arctan2(*values[layer.name])) % 360
-            )
+            view = View(f"{entry.name}, degrees from map north", to_bearing(*values[layer.name]))
         else:
             view = View(_with_unit(layer.name), values[layer.name][0])
         views.setdefault(layer_group(layer.name), view)

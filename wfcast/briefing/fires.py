@@ -13,8 +13,7 @@ from wfcast.attribution.drivers import drivers
 from wfcast.days import to_date
 from wfcast.features.fire import ACTIVE_DAYS, RECENT_DAYS, days_before
 from wfcast.forecast.planning import Plan
-from wfcast.geo.grids import apply
-from wfcast.geo.shapes import LONLAT, transformer
+from wfcast.geo.cells import apply, to_lonlat
 
 # Cells that burned within a week and this many cells of each other belong to one fire.
 LINK_CELLS = 4
@@ -70,7 +69,7 @@ def active_fires(plan: Plan, date: int, cog: Path) -> tuple[list[Fire], int]:
         return Fire(
             x,
             y,
-            *transformer(str(grid.crs), LONLAT).transform(x, y),
+            *to_lonlat(x, y, grid),
             str(to_date(seen[its].max())),
             int(np.sum(its & (seen == issue - 1))),
             float(chance[own].sum()),

@@ -7,14 +7,15 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from wfcast import __version__
+from wfcast.arguments import PathLike, optional_path
 from wfcast.briefing.fires import active_fires
 from wfcast.briefing.layers import analysis_layers, forecast_layer
 from wfcast.briefing.map import MOST_DETECTIONS, draw_map, latest_in_each_cell
 from wfcast.briefing.verification import Verified, verify
 from wfcast.cube.workspace import Workspace
-from wfcast.days import DateLike, optional_day, to_date, today
+from wfcast.days import DateLike, optional_period, to_date, today
 from wfcast.features.fire import ACTIVE_DAYS, HISTORY_DAYS, days_before
-from wfcast.files import PathLike, write_text
+from wfcast.files import write_text
 from wfcast.forecast.inference import Model
 from wfcast.forecast.planning import NoForecastError, Plan, make_plan
 from wfcast.forecast.prediction import write_forecasts
@@ -22,9 +23,8 @@ from wfcast.forecast.provenance import NEARLY_ALL
 from wfcast.forecast.result import Forecast
 from wfcast.geo.distances import describe_distance
 from wfcast.geo.grids import cell_size
-from wfcast.geo.shapes import describe_place
-from wfcast.jobs.request import open_bundles, optional_path
-from wfcast.models.bundle import BUILTIN
+from wfcast.geo.places import describe_place
+from wfcast.models.bundle import BUILTIN, open_bundles
 
 VERIFIED_DAYS = 7
 
@@ -52,9 +52,9 @@ def report(
 
     It issues a forecast for each lead, and keeps them in the workspace as `predict` does.
     """
-    opened, day = Workspace.open(workspace), optional_day(date)
+    opened, dates = Workspace.open(workspace), optional_period(date)
     models = [Model(bundle, device) for bundle in open_bundles(model)]
-    plan = make_plan(opened, models, None if day is None else range(day, day + 1), 1, sensor, offline)
+    plan = make_plan(opened, models, dates, 1, sensor, offline)
     (issue,) = plan.dates
     leads = range(1, min(model.card.leads for model in models) + 1)
     forecasts = [

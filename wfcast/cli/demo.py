@@ -5,6 +5,7 @@ import click
 import wfcast
 from wfcast.cli import options
 from wfcast.cli.printing import print_paths
+from wfcast.marks import marked
 
 
 @click.command("demo")
@@ -13,5 +14,5 @@ from wfcast.cli.printing import print_paths
 def command(out: Path, seed: int) -> None:
     """Try wfcast on a simulated island, with no network or account."""
     files = wfcast.demo(out, seed)
-    click.echo("SIMULATED DATA: these files show how wfcast works, and say nothing of its skill.")
+    click.echo(marked("these files show how wfcast works, and say nothing of its skill.", True))
     print_paths(files)

@@ -8,6 +8,7 @@ from wfcast.attribution.table import TITLES, amount, ranked_rows
 from wfcast.cli import options
 from wfcast.cli.printing import print_paths, print_table
 from wfcast.files import to_json
+from wfcast.marks import marked
 
 COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "input": ("Input", str),
@@ -57,7 +58,7 @@ def command(as_json: bool, **settings: Any) -> None:
     if as_json:
         click.echo(to_json(result))
         return
-    click.echo(("SIMULATED DATA: " if result.get("simulated") else "") + result.get("title", "Explanation"))
+    click.echo(marked(result["title"], result["simulated"]))
     click.echo(
         f"{amount(result['prediction'])} {result.get('explained', 'cells with fire expected')}, "
         f"against {amount(result['baseline'])} at the baseline.\n"

@@ -35,7 +35,7 @@ account = options.together(
     metavar="SET",
     help="spread, occurrence, seasonal, fires (and nothing else), or single layers.",
 )
-@click.option("--sensor", type=click.Choice(["modis", "viirs"], case_sensitive=False), help="[default: both]")
+@click.option("--sensor", type=options.SENSORS, help="[default: both]")
 @options.period
 @click.option("--grid", help="The cell size of a new workspace.  [default: 1km]")
 @click.option("--dry-run", is_flag=True, help="Show the requests and their bytes, and fetch nothing.")

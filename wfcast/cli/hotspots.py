@@ -7,6 +7,7 @@ import wfcast
 from wfcast.cli import options
 from wfcast.cli.printing import print_paths, print_table
 from wfcast.files import to_json
+from wfcast.marks import marked
 
 SHOWN_CLUSTERS = 5
 
@@ -20,7 +21,7 @@ SHOWN_CLUSTERS = 5
 @options.period
 @click.option(
     "--count",
-    type=click.Choice(["events", "fire-days", "records"]),
+    type=options.COUNTS,
     default="events",
     help="An event is one fire, however many times it was detected.",
 )
@@ -66,7 +67,7 @@ SHOWN_CLUSTERS = 5
 )
 @click.option(
     "--sensor",
-    type=click.Choice(["modis", "viirs", "reported"], case_sensitive=False),
+    type=options.FIRE_KINDS,
     help="Whose fires to count, and the sensor of files that do not say.  [default: the best covered]",
 )
 @click.option("--covers", metavar="REGION", help="Where the files looked.  [default: their records' extent]")
@@ -84,7 +85,7 @@ def command(files: tuple[Path, ...], as_json: bool, **settings: Any) -> None:
     if as_json:
         click.echo(to_json(summary | {"paths": result.paths}))
         return
-    click.echo(f"{'SIMULATED DATA: ' * summary['simulated']}{summary['title']}: {summary['subtitle']}")
+    click.echo(marked(f"{summary['title']}: {summary['subtitle']}", summary["simulated"]))
     click.echo("\n".join(summary["notes"]))
     units = "cells" if summary["cell_metres"] else "features"
     for kind in ("hot", "cold"):

@@ -19,7 +19,7 @@ UNKNOWN = {"partial": "Cut short, so unknown", "gap": "Implausibly quiet, so unk
 @click.option("--covers", metavar="REGION", help="Where the files looked.  [default: their records' extent]")
 @click.option(
     "--sensor",
-    type=click.Choice(["modis", "viirs", "reported"], case_sensitive=False),
+    type=options.FIRE_KINDS,
     help="For files that do not say.",
 )
 @options.fire_layout

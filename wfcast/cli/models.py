@@ -6,6 +6,7 @@ import wfcast
 from wfcast.cli import options
 from wfcast.cli.printing import print_table
 from wfcast.files import to_json
+from wfcast.marks import marked
 
 
 @click.command("models")
@@ -32,8 +33,5 @@ def command(workspace: Path | None, as_json: bool) -> None:
     click.echo("For one 32×32 window of twelve inputs, or one patch of the small seasonal preset.\n")
     print_table(
         ["Model", "Architecture", "It knows"],
-        (
-            [of["model"], of["architecture"], f"{'SIMULATED DATA. ' if of['simulated'] else ''}{of['knows']}"]
-            for of in found["bundles"]
-        ),
+        ([of["model"], of["architecture"], marked(of["knows"], of["simulated"])] for of in found["bundles"]),
     )

@@ -7,6 +7,7 @@ import wfcast
 from wfcast.cli import options
 from wfcast.cli.printing import number, print_paths, print_table
 from wfcast.files import to_json
+from wfcast.marks import marked
 
 SCORES = ("auc", "accuracy", "f1", "sensitivity", "precision", "specificity")
 SCHEMES = {"spatial_cv": "spatial blocks", "random_cv": "random folds", "out_of_bag": "out of bag"}
@@ -14,7 +15,7 @@ TOP = 10
 
 
 def names(flag: str, text: str) -> Any:
-    return click.option(flag, multiple=True, callback=options.comma_list, metavar="A,B", help=text)
+    return click.option(flag, multiple=True, metavar="A,B", help=text)
 
 
 def by_name(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
@@ -54,12 +55,12 @@ def by_name(_context: click.Context, _option: click.Parameter, values: tuple[str
 )
 @click.option(
     "--sensor",
-    type=click.Choice(["modis", "viirs", "reported"], case_sensitive=False),
+    type=options.FIRE_KINDS,
     help="Whose fires to use.  [default: the one that covers the most]",
 )
 @click.option(
     "--count",
-    type=click.Choice(["events", "fire-days", "records"]),
+    type=options.COUNTS,
     default="events",
     help="With events, a cell has fire where one started; with the others, wherever one burned.",
 )
@@ -74,12 +75,7 @@ def by_name(_context: click.Context, _option: click.Parameter, values: tuple[str
 @click.option("--pimp", default=0, metavar="N", help="Test importances against N shuffles of the labels.")
 @click.option("--at", multiple=True, metavar="LON,LAT", help="Draw a waterfall for this place. Repeat it.")
 @click.option("--crs", help="The coordinate system of files that lack one: EPSG:25830.")
-@click.option("--x-column", help="The column of longitudes or eastings.")
-@click.option("--y-column", help="The column of latitudes or northings.")
-@click.option("--date-column", help="The column of dates in the --fires.")
-@click.option(
-    "--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="Settles dates such as 03/04/2020."
-)
+@options.columns
 @options.out
 @options.seed
 @options.offline
@@ -106,7 +102,7 @@ def command(files: tuple[Path, ...], predictors: tuple[str, ...], as_json: bool,
 
 
 def _summarise(metrics: dict[str, Any]) -> None:
-    click.echo(f"{'SIMULATED DATA. ' * metrics['simulated']}The probability of {metrics['probability_of']}.")
+    click.echo(marked(f"The probability of {metrics['probability_of']}.", metrics["simulated"]))
     if metrics["places"]:
         click.echo(f"{metrics['places_with_fire']:,} of {metrics['places']:,} places had fire.\n")
     if "spatial_cv" in metrics:

@@ -6,7 +6,12 @@ from typing import Any
 
 import click
 
+from wfcast.cube import sensors
+
 PATH = click.Path(path_type=Path)
+SENSORS = click.Choice(sensors.SENSORS, case_sensitive=False)
+FIRE_KINDS = click.Choice(sensors.FIRE_KINDS, case_sensitive=False)
+COUNTS = click.Choice(["events", "fire-days", "records"])
 
 
 def together(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -40,7 +45,7 @@ scheduler = click.option("--scheduler", metavar="ADDRESS", help="Do the work on 
 seed = click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Seeds all that is random.")
 sensor = click.option(
     "--sensor",
-    type=click.Choice(["modis", "viirs"], case_sensitive=False),
+    type=SENSORS,
     help="Whose detections to use.  [default: VIIRS where the workspace has it]",
 )
 model = click.option(
@@ -69,19 +74,17 @@ precision = click.option(
     help="bfloat16 is faster on hardware that has it.  [default: float32, except for large seasonal models]",
 )
 # How to read a file of fires that does not explain itself.
-fire_layout = together(
-    click.option("--crs", help="The files' coordinate system, if they lack it: EPSG:3310."),
+columns = together(
     click.option("--x-column", help="The column of longitudes or eastings."),
     click.option("--y-column", help="The column of latitudes or northings."),
-    click.option("--date-column", help="The column of dates."),
-    click.option("--time-column", help="The column of UTC times."),
-    click.option("--frp-column", help="The column of fire radiative power, in MW."),
+    click.option("--date-column", help="The column of the fires' dates."),
     click.option(
         "--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="Settles dates such as 03/04/2020."
     ),
 )
-
-
-def comma_list(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> list[str]:
-    """The items of an option that may be repeated, or given once with commas."""
-    return [item.strip() for value in values for item in value.split(",") if item.strip()]
+fire_layout = together(
+    click.option("--crs", help="The files' coordinate system, if they lack it: EPSG:3310."),
+    columns,
+    click.option("--time-column", help="The column of UTC times."),
+    click.option("--frp-column", help="The column of fire radiative power, in MW."),
+)

@@ -5,6 +5,7 @@ import click
 import wfcast
 from wfcast.cli import options
 from wfcast.cli.printing import print_paths
+from wfcast.marks import marked
 
 
 @click.command("predict")
@@ -27,9 +28,9 @@ from wfcast.cli.printing import print_paths
 def command(**settings: Any) -> None:
     """Write a map of fire probability."""
     for forecast in wfcast.predict(**settings):
-        mark = "SIMULATED DATA, " if forecast.provenance.get("simulated") else ""
-        click.echo(
-            f"{mark}{forecast.date}: {forecast.expected_cells:,.1f} cells with fire expected, "
+        summary = (
+            f"{forecast.date}: {forecast.expected_cells:,.1f} cells with fire expected, "
             f"highest probability {forecast.peak:.1%}"
         )
+        click.echo(marked(summary, forecast.provenance["simulated"]))
         print_paths(forecast.files)

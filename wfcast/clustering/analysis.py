@@ -1,7 +1,7 @@
 """`hotspots`: where fires, or any mapped values, cluster more than chance allows."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from geopandas import GeoDataFrame
 
+from wfcast.arguments import PathLike, as_path, check_choice, several
 from wfcast.clustering.clusters import find_clusters
 from wfcast.clustering.counts import EVENTS, UNITS
 from wfcast.clustering.field import FREQUENCIES, Field, Scope
@@ -19,15 +20,13 @@ from wfcast.clustering.significance import CORRECTIONS, FDR, INFERENCES, RANDOMI
 from wfcast.clustering.summary import summarise, summarise_emergence
 from wfcast.clustering.trends import OWN_PERIOD, REFERENCES, emergence
 from wfcast.clustering.weights import BAND, INVERSE, QUEEN, Neighbourhood
-from wfcast.cube.sensors import FIRE_KINDS, check_sensor
 from wfcast.cube.workspace import MANIFEST, Workspace, workspace_path
-from wfcast.days import DateLike, optional_day
+from wfcast.days import DateLike, Limits
 from wfcast.errors import WfcastError
-from wfcast.files import PathLike
 from wfcast.geo.distances import to_metres
 from wfcast.geo.regions import Region, RegionLike, resolve_region
 from wfcast.sources.archives import data_files, is_raster
-from wfcast.sources.fire_files import Layout
+from wfcast.sources.located import Layout
 
 FOLDER = "hotspots"
 # With fewer shuffles than this, false-discovery control would pass next to nothing.
@@ -81,29 +80,28 @@ def hotspots(
     Files may hold fires as points or perimeters, one raster, or features with a column named by `value`.
     `self_weight=0` gives Gi in place of Gi*. `emerging` names the period by which to follow the hotspots.
     """
-    _check_choice("count", count, UNITS)
-    _check_choice("emerging", emerging, (None, *FREQUENCIES))
-    _check_choice("reference", reference, REFERENCES)
+    count, reference = check_choice("count", count, UNITS), check_choice("reference", reference, REFERENCES)
+    emerging = emerging and check_choice("emerging", emerging, FREQUENCIES)
+    inference = check_choice("inference", inference, INFERENCES)
+    correction = check_choice("correction", correction, CORRECTIONS)
     judge = _checked(Inference(inference, correction, z_threshold, permutations, seed, scheduler))
     scope = Scope(
         _neighbourhood(weights, distance, self_weight),
         None if grid is None else to_metres(grid),
         None if region is None else resolve_region(region),
-        optional_day(start),
-        optional_day(end),
+        Limits.of(start, end),
         emerging,
     )
-    sensor = sensor and check_sensor(sensor, FIRE_KINDS)
-    given = list(map(Path, [files] if isinstance(files, str | Path) else files))
+    layout = Layout(sensor, crs, x_column, y_column, date_column, time_column, frp_column, date_order)
+    given = list(map(as_path, several(files)))
     folder = _folder(out, workspace, given)
     refuse_overwriting(given, folder)
     if given:
-        layout = Layout(sensor, crs, x_column, y_column, date_column, time_column, frp_column, date_order)
         field = _read(given, scope, count, value, layout, None if covers is None else resolve_region(covers))
     elif value:
         raise WfcastError("--value names a column or band of a file. Give the file, or leave it out.")
     else:
-        field = workspace_field(Workspace.open(workspace), scope, count, sensor, offline)
+        field = workspace_field(Workspace.open(workspace), scope, count, layout.sensor, offline)
 
     found = assess(field.values, field.weights, judge)
     _refuse_undefined(field, found.z)
@@ -133,18 +131,13 @@ def _read(
 
 def _folder(out: PathLike | None, workspace: PathLike | None, given: list[Path]) -> Path:
     if out is not None:
-        return Path(out).expanduser()
+        return as_path(out)
     home = workspace_path(workspace)
     return Path(FOLDER) if given and workspace is None and not (home / MANIFEST).exists() else home / FOLDER
 
 
-def _check_choice(option: str, given: str | None, allowed: Collection[str | None]) -> None:
-    if given not in allowed:
-        raise WfcastError(f"--{option} must be one of {', '.join(filter(None, allowed))}, not {given!r}.")
-
-
 def _neighbourhood(kind: str, distance: str | None, self_weight: float) -> Neighbourhood:
-    _check_choice("weights", kind, (BAND, INVERSE, QUEEN))
+    kind = check_choice("weights", kind, (BAND, INVERSE, QUEEN))
     if kind == QUEEN and distance is not None:
         raise WfcastError("--weights queen links polygons that touch, so it takes no --distance.")
     if not 0 <= self_weight <= 100:
@@ -153,8 +146,6 @@ def _neighbourhood(kind: str, distance: str | None, self_weight: float) -> Neigh
 
 
 def _checked(inference: Inference) -> Inference:
-    _check_choice("inference", inference.null, INFERENCES)
-    _check_choice("correction", inference.correction, CORRECTIONS)
     if inference.z_threshold is not None and not 0 < inference.z_threshold < math.inf:
         raise WfcastError("--z-threshold must be a positive number, such as 2.")
     if not FEWEST_PERMUTATIONS <= inference.permutations <= MOST_PERMUTATIONS:

@@ -10,13 +10,13 @@ import shapely
 from odc.geo.geobox import GeoBox
 from rasterio.features import shapes
 from scipy import ndimage
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from wfcast.clustering.field import Field
 from wfcast.clustering.significance import HOT, Significance
+from wfcast.geo.cells import centres_of, lonlat_at, to_lonlat
 from wfcast.geo.grids import cell_size
-from wfcast.geo.shapes import LONLAT, transformer, wrap_longitude
+from wfcast.geo.linking import groups_of
+from wfcast.geo.shapes import wrap_longitude
 
 # Polygons adjoin across a sliver of this many metres, and points within this many usual spacings.
 SLIVER, SPACINGS = 1.0, 1.5
@@ -30,7 +30,7 @@ def find_clusters(field: Field, found: Significance) -> geopandas.GeoDataFrame:
     groups = units.groupby(label[members])
     peak = groups.z.idxmax().to_numpy(np.intp)
     outlines = geopandas.GeoSeries(outline_labels(field, label), crs=field.grid.crs.wkt)  # type: ignore[union-attr]
-    lon, lat = transformer(str(field.grid.crs), LONLAT).transform(*_positions(field, peak))
+    lon, lat = to_lonlat(*_positions(field, peak), field.grid)
     columns = {
         "kind": np.where(found.z[peak] > 0, "hot", "cold"),
         "cells" if field.features is None else "features": groups.size().to_numpy(),
@@ -73,9 +73,7 @@ def _label(field: Field, sign: np.ndarray) -> np.ndarray:
     pairs = shapely.STRtree(spots).query(spots, "dwithin", gap)
     pairs = pairs[:, sign[members][pairs[0]] == sign[members][pairs[1]]]
     label = np.zeros(len(sign), int)
-    label[members] = (
-        1 + connected_components(coo_array((np.ones(pairs.shape[1]), tuple(pairs)), (len(spots),) * 2))[1]
-    )
+    label[members] = 1 + groups_of(pairs, len(spots))
     return label
 
 
@@ -83,14 +81,11 @@ def _positions(field: Field, units: np.ndarray) -> tuple[Any, Any]:
     if field.features is not None:
         x, y = shapely.get_coordinates(field.features.geometry.iloc[units].representative_point()).T
         return x, y
-    rows, cols = np.divmod(np.flatnonzero(field.units >= 0)[units], field.grid.width)
-    return field.grid.affine @ (cols + 0.5, rows + 0.5)
+    return centres_of(np.flatnonzero(field.units >= 0)[units], field.grid)
 
 
 def _square_km(outlines: geopandas.GeoSeries, grid: GeoBox) -> np.ndarray:
     """Areas on the ground, whatever the grid's own projection does to them."""
-    middle, _ = transformer(str(grid.crs), LONLAT).transform(
-        *(grid.affine @ (grid.width / 2, grid.height / 2))
-    )
+    middle, _ = lonlat_at(grid.width / 2, grid.height / 2, grid)
     curved = outlines.segmentize(16 * cell_size(grid))
     return curved.to_crs(f"+proj=cea +lon_0={middle} +datum=WGS84").area.to_numpy() / 1e6

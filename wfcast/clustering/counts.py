@@ -11,28 +11,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import shapely
-from affine import Affine
 from odc.geo.geobox import GeoBox
-from rasterio.features import geometry_mask
 from shapely import Geometry
 
 from wfcast.clustering.effort import Effort, even_effort
 from wfcast.clustering.events import link_events, on_heat_source, origins
 from wfcast.cube.coverage import Coverage
-from wfcast.cube.sensors import FIRE_KINDS, REPORTED, check_sensor
+from wfcast.cube.sensors import FIRE_KINDS, REPORTED
 from wfcast.cube.workspace import Workspace
-from wfcast.days import describe, describe_runs, period, to_date
+from wfcast.days import Limits, describe, describe_runs, to_date
 from wfcast.errors import WfcastError
-from wfcast.geo.distances import describe_distance
-from wfcast.geo.grids import cells_inside, locate, project_onto, to_grid_crs, window
+from wfcast.geo.cells import cells_at, cells_inside, to_grid_crs
+from wfcast.geo.grids import analysis_grid, project_onto
 from wfcast.geo.regions import Region
 from wfcast.geo.shapes import project
+from wfcast.geo.touching import touched_cells
 from wfcast.sources.ingest import UNOUTLINED, Ingested, ingest
 
 log = logging.getLogger(__name__)
 
 EVENTS, FIRE_DAYS, RECORDS = UNITS = ("events", "fire-days", "records")
-MAX_CELLS = 40_000_000
 HULL_NOTE = "Without --region, the study area is the hull of the fires, and all of it counts as land that was watched."
 
 
@@ -79,57 +77,27 @@ def log_dropped(ingested: Ingested) -> None:
         log.info("Dropped %s rows: %s", f"{count:,}", reason)
 
 
-def analysis_grid(outline: Geometry, crs: Any, cell_metres: float) -> GeoBox:
-    """The smallest north-up grid around a projected outline whose edges are multiples of the cell."""
-    left, bottom, right, top = (edge / cell_metres for edge in outline.bounds)
-    left, top = math.floor(left), math.floor(top) + 1
-    shape = (top - math.floor(bottom), math.floor(right) + 1 - left)
-    if math.prod(shape) > MAX_CELLS:
-        raise WfcastError(
-            f"The area needs {math.prod(shape):,} cells of {describe_distance(cell_metres)}; the limit is "
-            f"{MAX_CELLS:,}. Choose a coarser --grid or a smaller --region."
-        )
-    return GeoBox(shape, Affine(cell_metres, 0, left * cell_metres, 0, -cell_metres, top * cell_metres), crs)
-
-
-def count_fires(
-    workspace: Workspace,
-    grid: GeoBox | float,
-    unit: str = EVENTS,
-    *,
-    first: int | None = None,
-    last: int | None = None,
-    sensor: str | None = None,
-    region: Region | None = None,
-) -> FireCounts:
-    """Count one sensor's fires: by default all the days, of the sensor that covered the most.
-
-    `grid` is a cell size in metres, or a grid in the workspace's CRS.
-    """
-    return FireRecords(workspace, grid, first, last, sensor, region).count(unit)
-
-
 class FireRecords:
     """One sensor's vegetation fires over a period, and the even effort to count them under."""
 
     def __init__(
         self,
         workspace: Workspace,
-        grid: GeoBox | float,
-        first: int | None,
-        last: int | None,
+        cell_metres: float,
+        limits: Limits,
         sensor: str | None,
         region: Region | None,
     ) -> None:
-        store = workspace.fires()
-        days = _period(first, last, workspace)
+        """Without limits or a sensor: all the days, of the sensor that covered the most."""
+        store, held = workspace.fires(), workspace.days_of_fires()
+        if not limits.admit(held[0], held[-1]):
+            raise WfcastError(f"The fires cover {describe(held)}, which --start or --end excludes.")
+        days = limits.closed_by(held)
         self.region = (region or workspace.region).name
         self.outline = workspace.outline if region is None else project_onto(region.outline, workspace.grid)
         if self.outline.area == 0:
             raise WfcastError(f"{self.region} lies outside {workspace.region.name}. Check --region.")
-        self.grid = (
-            grid if isinstance(grid, GeoBox) else analysis_grid(self.outline, workspace.grid.crs, grid)
-        )
+        self.grid = analysis_grid(self.outline, workspace.grid.crs, cell_metres)
         columns = ["day", "lon", "lat", "sensor", "satellite", "static", "perimeter"]
         records = store.records(days, columns).to_pandas()
         records = records[records.day.between(days[0], days[-1])]
@@ -178,13 +146,6 @@ class FireRecords:
             log.warning(f"These days are left out, because they are not covered in every cell: {skipped}")
 
 
-def _period(first: int | None, last: int | None, workspace: Workspace) -> range:
-    held = workspace.days_of_fires()
-    if (first is not None and first > held[-1]) or (last is not None and last < held[0]):
-        raise WfcastError(f"The fires cover {describe(held)}, which --start or --end excludes.")
-    return period(held[0] if first is None else first, held[-1] if last is None else last)
-
-
 def _around(records: pd.DataFrame) -> Geometry:
     """The records' hull, widened by half their spacing. A box would add empty corners, and so false hotspots."""
     hull = shapely.linestrings(np.repeat(records[["x", "y"]].to_numpy(), 2, axis=0)).convex_hull
@@ -196,7 +157,7 @@ def _best_effort(
 ) -> Effort:
     """Sensors are never pooled: VIIRS finds several times the fires that MODIS does."""
     held = [kind for kind in FIRE_KINDS if coverage.of(kind).complete_during(days)]
-    wanted = held if sensor is None else [check_sensor(sensor, FIRE_KINDS)]
+    wanted = held if sensor is None else [sensor]
     efforts = [even_effort(coverage, kind, days, grid, inside) for kind in wanted]
     best = max(efforts, key=lambda effort: int(effort.mask.sum()) * int(effort.watched.sum()), default=None)
     if best is None or not best.mask.any():
@@ -222,29 +183,14 @@ def _cells(records: pd.DataFrame, unit: str, effort: Effort, grid: GeoBox) -> tu
         # Time passes only on watched days, so that a gap in the record does not cut a fire in two.
         clock = np.cumsum(effort.watched)[day - effort.days.start]
         x, y, day = origins(link_events(x, y, clock), x, y, day)
-    row, col, on_grid = locate(x, y, grid)
-    cell = np.where(on_grid, np.floor(row) * grid.width + np.floor(col), -1).astype(np.int64)
+    cell = cells_at(x, y, grid)
     if unit != EVENTS and (mapped := records.perimeter.notna().to_numpy()).any():
-        burned = [_burned(shapely.from_wkb(outline), grid) for outline in records.perimeter[mapped]]
-        cell = np.concatenate([cell[~mapped], *burned])
-        day = np.r_[day[~mapped], np.repeat(day[mapped], list(map(len, burned)))]
+        perimeters = project(shapely.from_wkb(records.perimeter[mapped].to_numpy(object)), grid.crs)
+        fire, burned, _ = touched_cells(perimeters, grid)
+        missed = np.setdiff1d(np.arange(len(perimeters)), fire)
+        cell = np.r_[cell[~mapped], burned, np.full(len(missed), -1)]
+        day = np.r_[day[~mapped], day[mapped][fire], day[mapped][missed]]
     if unit == FIRE_DAYS:
         once = ~pd.DataFrame({"cell": cell, "day": day}).duplicated().to_numpy() | (cell < 0)
         cell, day = cell[once], day[once]
     return cell, day
-
-
-def _burned(perimeter: Geometry, grid: GeoBox) -> np.ndarray:
-    """The cells that a perimeter touches."""
-    shape = project(perimeter, grid.crs)
-    if shape.is_empty:
-        return np.array([-1])
-    x, y = shapely.get_coordinates(shape).T
-    rows, cols, _ = locate(x, y, grid)
-    top, left = max(math.floor(rows.min()), 0), max(math.floor(cols.min()), 0)
-    height, width = min(int(rows.max()) + 1, grid.height) - top, min(int(cols.max()) + 1, grid.width) - left
-    if min(height, width) <= 0:
-        return np.array([-1])
-    corner = window(grid, top, left, height, width).affine
-    rows, cols = np.nonzero(geometry_mask([shape], (height, width), corner, all_touched=True, invert=True))
-    return (rows + top) * grid.width + cols + left

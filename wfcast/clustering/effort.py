@@ -11,7 +11,7 @@ from shapely import Geometry
 
 from wfcast.cube.coverage import Coverage
 from wfcast.cube.sensors import SATELLITES_IF_UNNAMED, SENSOR_OF, UNNAMED
-from wfcast.geo.grids import cells_inside
+from wfcast.geo.cells import cells_inside
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """Linking detections in space and time into distinct fires, and knowing heat sources with hindsight."""
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+
+from wfcast.geo.linking import groups_of
 
 # Detections are one fire if their 1 km squares are at most two apart and their days at most five.
 SQUARE_METRES, LINK_SQUARES, LINK_DAYS = 1000, 2, 5
@@ -34,9 +34,7 @@ def link_events(x: np.ndarray, y: np.ndarray, day: np.ndarray) -> np.ndarray:
         latest = np.searchsorted(keys, keys + step, side="right" if step else "left") - 1
         near = np.flatnonzero((latest >= 0) & (keys + step - keys[latest] <= LINK_DAYS))
         links.append(np.array([near, latest[near]], np.int32))
-    ends = np.concatenate(links, axis=1)
-    graph = coo_array((np.ones(ends.shape[1], bool), tuple(ends)), shape=(len(keys), len(keys)))
-    return connected_components(graph, directed=False)[1][node]
+    return groups_of(np.concatenate(links, axis=1), len(keys))[node]
 
 
 def origins(event: np.ndarray, x: np.ndarray, y: np.ndarray, day: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -17,17 +17,16 @@ from rasterio.features import rasterize
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from wfcast.clustering.counts import analysis_grid
 from wfcast.clustering.field import TRUE_SCALE, Field, Scope
 from wfcast.clustering.weights import BAND, QUEEN, REACH_TOLERANCE, MatrixWeights, Neighbourhood
 from wfcast.errors import WfcastError
 from wfcast.geo.distances import describe_distance
-from wfcast.geo.grids import equal_area_crs
+from wfcast.geo.grids import analysis_grid, equal_area_crs
 from wfcast.geo.shapes import LONLAT, lonlat_extent, padded_box, parse_crs
 from wfcast.geo.vectors import read_vector
 from wfcast.sources.archives import VECTOR_SUFFIXES, content_suffix
-from wfcast.sources.fire_files import SHAPE, Layout, positions, read_any
-from wfcast.sources.rasters import FILL_VALUES
+from wfcast.sources.fills import without_fills
+from wfcast.sources.located import SHAPE, Layout, read_any, shapes_of
 from wfcast.sources.tables import MISSING, to_numbers
 
 log = logging.getLogger(__name__)
@@ -118,13 +117,11 @@ def _read(path: Path, column: str, layout: Layout) -> tuple[geopandas.GeoDataFra
         raise WfcastError(
             f"{path.name} has {problem}. Give each row a number there, or leave the cell empty."
         )
-    values = np.where(np.isin(values, FILL_VALUES), np.nan, values)
+    values = without_fills(values)
     if SHAPE in table.cells:
         return read_vector(path, layout.crs), values  # again, for attributes that are not all text
-    lon, lat = positions(table, layout)
-    points = np.where(np.isnan(lon), np.array(None), shapely.points(lon, lat))
     cells = table.cells.loc[:, ~table.cells.columns.str.lower().duplicated() & (table.cells.columns != "")]
-    return geopandas.GeoDataFrame(cells, geometry=points, crs=LONLAT), values
+    return geopandas.GeoDataFrame(cells, geometry=shapes_of(table, layout), crs=LONLAT), values
 
 
 def _weights(

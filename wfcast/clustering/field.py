@@ -10,6 +10,7 @@ from shapely import Geometry
 
 from wfcast.clustering.significance import DEFAULT_BAND_CELLS
 from wfcast.clustering.weights import BAND, QUEEN, REACH_TOLERANCE, Neighbourhood, Weights
+from wfcast.days import Limits
 from wfcast.errors import WfcastError
 from wfcast.geo.distances import describe_distance
 from wfcast.geo.regions import Region
@@ -30,8 +31,7 @@ class Scope:
     neighbourhood: Neighbourhood
     cell_metres: float | None = None
     region: Region | None = None
-    first: int | None = None
-    last: int | None = None
+    limits: Limits = field(default_factory=Limits)
     # One of FREQUENCIES, for emerging hotspots.
     step: str | None = None
 
@@ -50,7 +50,7 @@ class Scope:
         return replace(wanted, metres=DEFAULT_BAND_CELLS * cell_metres) if open_band else wanted
 
     def refuse_time(self, name: str) -> None:
-        if self.step or self.first is not None or self.last is not None:
+        if self.step or self.limits:
             raise WfcastError(
                 f"The values of {name} have no dates, so --start, --end and --emerging do not apply."
             )

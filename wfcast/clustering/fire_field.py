@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import shapely
 
-from wfcast.clustering.counts import UNOUTLINED, FireRecords, log_dropped, scratch_workspace
+from wfcast.clustering.counts import FireRecords, log_dropped, scratch_workspace
 from wfcast.clustering.field import WHOLE_PERIOD, Field, Scope, check_series, number_cells, periods_of
 from wfcast.clustering.weights import GridWeights
 from wfcast.cube.sensors import REPORTED
@@ -18,8 +18,9 @@ from wfcast.days import describe, runs
 from wfcast.errors import WfcastError
 from wfcast.geo.regions import Region
 from wfcast.sources.file_coverage import Claim, file_spans
-from wfcast.sources.fire_files import DATE, Layout, read_any, to_records
-from wfcast.sources.ingest import store_fires
+from wfcast.sources.fire_files import DATE, to_records
+from wfcast.sources.ingest import UNOUTLINED, store_fires
+from wfcast.sources.located import Layout, read_any
 from wfcast.sources.satellites import identify
 from wfcast.sources.supply import ensure_analysis
 from wfcast.sources.tables import Table
@@ -32,8 +33,8 @@ DEFAULT_CELL_METRES = 2000.0
 def workspace_field(
     workspace: Workspace, scope: Scope, unit: str, sensor: str | None, offline: bool
 ) -> Field:
-    first, last, sensor = ensure_analysis(workspace, scope.first, scope.last, sensor, offline)
-    return _counted(workspace, replace(scope, first=first, last=last), unit, sensor)
+    limits, sensor = ensure_analysis(workspace, scope.limits, sensor, offline)
+    return _counted(workspace, replace(scope, limits=limits), unit, sensor)
 
 
 def files_field(paths: list[Path], scope: Scope, unit: str, layout: Layout, covers: Region | None) -> Field:
@@ -82,7 +83,7 @@ def _undated_field(
 def _counted(workspace: Workspace, scope: Scope, unit: str, sensor: str | None) -> Field:
     cell = scope.cell_metres or DEFAULT_CELL_METRES
     neighbourhood = scope.around_cells(cell)
-    records = FireRecords(workspace, cell, scope.first, scope.last, sensor, scope.region)
+    records = FireRecords(workspace, cell, scope.limits, sensor, scope.region)
     counted = records.count(unit)
     effort = counted.effort
     if not len(counted.cell):

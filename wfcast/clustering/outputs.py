@@ -14,7 +14,7 @@ from wfcast.clustering.significance import HOT, Significance, normal_p
 from wfcast.clustering.trends import PATTERNS, Emergence
 from wfcast.errors import WfcastError
 from wfcast.files import write_json
-from wfcast.geo.grids import locate, to_grid_crs
+from wfcast.geo.cells import locate, to_grid_crs
 from wfcast.products.cog import Band, write_cog
 from wfcast.products.legends import write_qgis_style
 from wfcast.products.maps import CLOSE_UP_CELLS, Caption, first_apart, write_map

@@ -13,7 +13,6 @@ from odc.geo.geobox import GeoBox
 from pyproj import Geod
 from shapely import Geometry
 
-from wfcast.clustering.counts import MAX_CELLS
 from wfcast.clustering.field import (
     TRUE_SCALE,
     WHOLE_PERIOD,
@@ -26,9 +25,10 @@ from wfcast.clustering.field import (
 from wfcast.clustering.weights import EARTH_RADIUS, GridWeights, SphereWeights, Weights
 from wfcast.days import period
 from wfcast.errors import WfcastError
+from wfcast.geo.cells import cells_inside, lonlat_at
 from wfcast.geo.distances import describe_distance
-from wfcast.geo.grids import cells_inside, chunk_slices, footprint
-from wfcast.geo.shapes import LONLAT, project, transformer
+from wfcast.geo.grids import MAX_ANALYSIS_CELLS, chunk_slices, footprint
+from wfcast.geo.shapes import project
 from wfcast.sources.rasters import Raster, open_raster
 
 log = logging.getLogger(__name__)
@@ -100,9 +100,9 @@ class _Blocks:
                 "A raster keeps its own cell edges, so the grid is %s.", describe_distance(self.cell_metres)
             )
         height, width = (-(-side // self._factor) for side in part.shape.yx)
-        if height * width > MAX_CELLS:
+        if height * width > MAX_ANALYSIS_CELLS:
             raise WfcastError(
-                f"{raster.name} has {height * width:,} cells to analyse; the limit is {MAX_CELLS:,}. "
+                f"{raster.name} has {height * width:,} cells to analyse; the limit is {MAX_ANALYSIS_CELLS:,}. "
                 "Choose a coarser --grid or a smaller --region."
             )
         self.grid = GeoBox((height, width), part.affine @ Affine.scale(self._factor), part.crs)
@@ -140,7 +140,7 @@ def _on_raster(lonlat: Geometry, grid: GeoBox) -> Geometry:
 
 def _lonlat(grid: GeoBox, cols: Any, rows: Any) -> tuple[np.ndarray, np.ndarray]:
     cols, rows = np.broadcast_arrays(cols, rows)
-    return transformer(str(grid.crs), LONLAT).transform(*(grid.affine @ (cols, rows)))
+    return lonlat_at(cols, rows, grid)
 
 
 def _graticule(grid: GeoBox) -> tuple[np.ndarray, float] | None:
@@ -182,11 +182,7 @@ def _steps(raster: Raster, scope: Scope) -> tuple[dict[int, int], range | None]:
         scope.refuse_time(raster.name)
         return {0: 0}, None
     starts = raster.times.astype("datetime64[D]").astype(int)
-    first, last = (
-        -np.inf if scope.first is None else scope.first,
-        np.inf if scope.last is None else scope.last,
-    )
-    steps = {step: int(day) for step, day in enumerate(starts) if first <= day <= last}
+    steps = {step: int(day) for step, day in enumerate(starts) if scope.limits.admit(day)}
     if not steps:
         raise WfcastError(f"{raster.name} holds nothing between --start and --end.")
     ends = np.r_[starts[1:], starts[-1] + (np.median(np.diff(starts)) if len(starts) > 1 else 1)]

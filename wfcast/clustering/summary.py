@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from geopandas import GeoDataFrame
 
-from wfcast.clustering.counts import HULL_NOTE, UNOUTLINED
+from wfcast.clustering.counts import HULL_NOTE
 from wfcast.clustering.field import Field
 from wfcast.clustering.legends import PATTERN
 from wfcast.clustering.significance import FDR, HOT, NORMAL, PERMUTATION, Inference, Significance
@@ -14,6 +14,7 @@ from wfcast.clustering.weights import BAND, INVERSE
 from wfcast.cube.sensors import REPORTED
 from wfcast.days import describe, to_date
 from wfcast.geo.distances import describe_distance
+from wfcast.sources.ingest import UNOUTLINED
 
 LISTED_CLUSTERS = 10
 COUNTED = {"events": "fire events", "fire-days": "fire-days", "records": "fire records"}

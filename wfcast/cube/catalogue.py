@@ -9,8 +9,9 @@ import numpy as np
 
 from wfcast.cube import assets, derived
 from wfcast.cube.assets import ERA5_LAND, GFS, GRIDMET, Band, Origin
-from wfcast.cube.derived import FREEZING
 from wfcast.errors import WfcastError
+from wfcast.geo.air import FREEZING
+from wfcast.geo.terrain import slope
 
 SPREAD, OCCURRENCE, SEASONAL = "spread", "occurrence", "seasonal"
 
@@ -77,7 +78,7 @@ CATALOGUE = {layer.name: layer for layer in (
     Layer("elevation", "Elevation", "m", _HEIGHTS, widest_gap=2500, sets=_BOTH,
           origins=tuple(Origin(*terrain) for terrain in _TERRAIN)),
     Layer("slope", "Slope", "degree", (0, 90), sets=(OCCURRENCE,),
-          origins=tuple(Origin(*terrain, spatial=derived.slope) for terrain in _TERRAIN)),
+          origins=tuple(Origin(*terrain, spatial=slope) for terrain in _TERRAIN)),
     Layer("aspect", "Direction that the slope faces", "degree", (0, 360), kind=Kind.DIRECTION),
     Layer("population", "Population density", "km-2", (0, 1e6), sets=_BOTH,
           origins=(Origin(assets.PEOPLE, (Band("population_density", (0, 1e6)),)),)),
@@ -126,7 +127,7 @@ CATALOGUE = {layer.name: layer for layer in (
     )),
     _daily("humidity", "Specific humidity", "kg kg-1", (0, 0.05), sets=_BOTH, origins=(
         Origin(GRIDMET, (Band("sph", (0, 0.05)),)),
-        Origin(ERA5_LAND, (_ERA5_DEW, Band("surface_pressure", (30_000, 110_000))), derive=derived.specific_humidity),
+        Origin(ERA5_LAND, (_ERA5_DEW, Band("surface_pressure", (30_000, 110_000))), derive=derived.humidity_at),
         Origin(GFS, (Band("specific_humidity_2m_above_ground", (0, 0.05)),)),
     )),
     _daily("precipitation", "Precipitation", "mm", (0, 2000), sets=_BOTH, origins=(

@@ -12,7 +12,8 @@ from odc.geo.geobox import GeoBox
 from shapely import Geometry
 
 from wfcast.cube.sensors import SATELLITES_IF_UNNAMED, UNNAMED
-from wfcast.geo.grids import cells_inside, footprint
+from wfcast.geo.cells import cells_inside
+from wfcast.geo.grids import footprint
 
 # In m². Overlaps smaller than this come from projecting outlines, and mean nothing.
 SLIVER_AREA = 1e6

@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-FREEZING = 273.15
+from wfcast.geo.air import saturation_pressure, specific_humidity
+from wfcast.geo.bearings import to_bearing
+
 # Distances stop growing here, well inside the margin of a 1 km grid.
 FARTHEST_METRES = 50_000
 # FireMask's water, land and three confidences of fire. Cloud, unknown and unprocessed are the rest.
@@ -13,29 +15,19 @@ GFS_WIND = ("u_component_of_wind_10m_above_ground", "v_component_of_wind_10m_abo
 
 
 def wind_from(eastward: np.ndarray, northward: np.ndarray) -> np.ndarray:
-    return np.degrees(np.arctan2(-eastward, -northward)) % 360
+    return to_bearing(-eastward, -northward)
 
 
-def vapour_pressure(kelvin: np.ndarray) -> np.ndarray:
-    """Saturation pressure in Pa, by Bolton's (1980) formula."""
-    return 611.2 * np.exp(17.67 * (kelvin - FREEZING) / (kelvin - 29.65))
-
-
-def specific_humidity(dew_point: np.ndarray, pressure: np.ndarray) -> np.ndarray:
-    vapour = vapour_pressure(dew_point)
-    return 0.622 * vapour / (pressure - 0.378 * vapour)
+def humidity_at(dew_point: np.ndarray, pressure: np.ndarray) -> np.ndarray:
+    return specific_humidity(saturation_pressure(dew_point), pressure)
 
 
 def vapour_deficit(temperature: np.ndarray, dew_point: np.ndarray) -> np.ndarray:
-    return vapour_pressure(temperature) - vapour_pressure(dew_point)
+    return saturation_pressure(temperature) - saturation_pressure(dew_point)
 
 
 def is_class(codes: tuple[int, ...], classes: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(classes), classes, np.isin(classes, codes))
-
-
-def slope(elevation: np.ndarray, metres: float) -> np.ndarray:
-    return np.degrees(np.arctan(np.hypot(*np.gradient(elevation, metres))))
 
 
 def distance_to(marks: np.ndarray, metres: float) -> np.ndarray:

@@ -9,7 +9,8 @@ from odc.geo.geobox import GeoBox
 from wfcast.cube.coverage import Coverage
 from wfcast.cube.fires import FireStore
 from wfcast.cube.sensors import SATELLITES
-from wfcast.geo.grids import footprint, locate, to_grid_crs
+from wfcast.geo.cells import cells_holding, locate, to_grid_crs
+from wfcast.geo.grids import footprint
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,7 @@ class Detections:
 
     def presence(self, grid: GeoBox) -> np.ndarray:
         """Which cells have fire: those that hold a detection's centre."""
-        fire = np.zeros(grid.shape.yx, bool)
-        fire[self.cells(grid)] = True
-        return fire
+        return cells_holding(self.x, self.y, grid)
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,9 @@ from odc.geo.geobox import GeoBox
 
 from wfcast.cube.catalogue import Kind, Layer, layer_named
 from wfcast.cube.workspace import Workspace
-from wfcast.geo.grids import cell_centres, cell_size
+from wfcast.files import SCRATCH
+from wfcast.geo.cells import cell_centres
+from wfcast.geo.grids import cell_size
 
 CHUNK = 256
 # A replaced piece stays on disk this long, for any process that is still reading it.
@@ -113,7 +115,7 @@ def add_piece(
     folder.mkdir(parents=True, exist_ok=True)
     days = [[period[0], period[-1]] for period in periods]
     digest = hashlib.sha256(repr((grid.affine[:6], grid.shape.yx, days)).encode())
-    draft = Path(mkdtemp(dir=folder, prefix=".writing-"))
+    draft = Path(mkdtemp(dir=folder, prefix=SCRATCH))
     try:
         shape = (max(len(periods), 1), 1 + layer.is_direction, *grid.shape.yx)
         array = zarr.create_array(
@@ -166,7 +168,7 @@ def keep_fetched(workspace: Workspace, pieces: list[Piece]) -> None:
         (store.folder / old.folder).touch()
     with workspace.editing():
         listed = {piece["folder"] for piece in workspace.pieces}
-        for folder in [*store.folder.glob("*.zarr"), *store.folder.glob(".writing-*")]:
+        for folder in [*store.folder.glob("*.zarr"), *store.folder.glob(f"{SCRATCH}*")]:
             if folder.name not in listed and folder.stat().st_mtime < time.time() - GRACE_SECONDS:
                 shutil.rmtree(folder)
 

@@ -4,7 +4,6 @@ Fetched steps are kept a year to a file, so that a fetch can resume and memory d
 """
 
 import math
-from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,9 +16,9 @@ from odc.geo.geobox import GeoBox
 from wfcast.cube.catalogue import DRIVERS
 from wfcast.cube.sensors import MODIS
 from wfcast.cube.workspace import Workspace
-from wfcast.days import day_number, to_date
-from wfcast.files import atomic
-from wfcast.geo.grids import to_grid_crs
+from wfcast.days import to_date, year_days
+from wfcast.files import SCRATCH, atomic
+from wfcast.geo.cells import to_grid_crs
 from wfcast.geo.shapes import LONLAT, outline_extent
 from wfcast.periods import EIGHT_DAY, Calendar
 
@@ -38,7 +37,7 @@ def seasonal_grid(workspace: Workspace) -> GeoBox:
 
 
 def periods_of(year: int) -> list[range]:
-    return periods_within(range(day_number(date(year, 1, 1)), day_number(date(year + 1, 1, 1))))
+    return periods_within(year_days(year))
 
 
 def periods_within(days: range) -> list[range]:
@@ -61,7 +60,7 @@ def publish(workspace: Workspace, days: range) -> Path:
     import xarray as xr
 
     path, grid = workspace.path / SEASONAL_CUBE, seasonal_grid(workspace)
-    with workspace.editing(), TemporaryDirectory(dir=workspace.path, prefix=".writing-") as folder:
+    with workspace.editing(), TemporaryDirectory(dir=workspace.path, prefix=SCRATCH) as folder:
         first, stop = days.start, days.stop
         if path.exists():
             before = xr.open_zarr(path, consolidated=False).time_bounds.to_numpy().astype("M8[D]").astype(int)

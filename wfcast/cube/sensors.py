@@ -1,7 +1,5 @@
 """The sensor families that wfcast forecasts for, and the satellites that carry them."""
 
-from wfcast.errors import WfcastError
-
 MODIS, VIIRS = "modis", "viirs"
 SENSORS = (VIIRS, MODIS)  # in order of preference
 # Fires known from the ground or from mapping. They are kept apart from any sensor's detections.
@@ -15,9 +13,3 @@ UNNAMED = "unnamed"
 SATELLITES = (*SENSOR_OF, UNNAMED)
 # FIRMS bundles both MODIS satellites in a file, but gives each VIIRS satellite its own.
 SATELLITES_IF_UNNAMED = {MODIS: 2, VIIRS: 1, REPORTED: 1}
-
-
-def check_sensor(sensor: str, allowed: tuple[str, ...] = SENSORS) -> str:
-    if sensor.lower() not in allowed:
-        raise WfcastError(f"{sensor!r} is not a sensor. Choose from {', '.join(allowed)}.")
-    return sensor.lower()

@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow.compute as pc
 import shapely
 
+from wfcast.arguments import PathLike
 from wfcast.cube.catalogue import layer_named
 from wfcast.cube.coverage import Coverage, Status
 from wfcast.cube.layers import LayerStore
 from wfcast.cube.sensors import FIRE_KINDS
 from wfcast.cube.workspace import Workspace
 from wfcast.days import describe, runs
-from wfcast.files import PathLike
 from wfcast.geo.grids import cell_size
 
 

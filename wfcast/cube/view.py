@@ -12,14 +12,16 @@ from odc.geo.geobox import GeoBox
 from odc.geo.xr import xr_coords
 
 from wfcast import __version__
+from wfcast.arguments import PathLike
 from wfcast.cube.catalogue import layer_named
 from wfcast.cube.detections import FireHistory
 from wfcast.cube.layers import LayerStore
 from wfcast.cube.sensors import FIRE_KINDS
 from wfcast.cube.workspace import Workspace
-from wfcast.days import DateLike, day_number, period
-from wfcast.files import PathLike
-from wfcast.geo.grids import cells_inside
+from wfcast.days import DateLike, Limits
+from wfcast.geo.bearings import to_bearing
+from wfcast.geo.cells import cells_inside
+from wfcast.marks import marked
 
 CHUNK_DAYS, CHUNK_CELLS = 8, 768
 
@@ -41,8 +43,8 @@ def open_cube(
     ]
     days = range(0)
     if held:
-        first, last = min(days[0] for days in held), max(days[-1] for days in held)
-        days = period(first if start is None else day_number(start), last if end is None else day_number(end))
+        whole = range(min(days.start for days in held), max(days.stop for days in held))
+        days = Limits.of(start, end).closed_by(whole)
 
     variables = {
         "region": _lazy(partial(_inside, opened.outline), None, grid, "Inside the region", "1", bool)
@@ -70,7 +72,7 @@ def open_cube(
         **xr_coords(grid),
         "time": np.array(days).astype("datetime64[D]").astype("datetime64[s]"),
     }
-    title = f"{'SIMULATED DATA: ' * opened.simulated}wfcast cube of {opened.region.name}"
+    title = marked(f"wfcast cube of {opened.region.name}", opened.simulated)
     attrs = {
         "Conventions": "CF-1.10",
         "title": title,
@@ -133,8 +135,4 @@ def _fire(history: FireHistory, layers: LayerStore, as_power: bool, days: range,
 
 def _layer(layers: LayerStore, name: str, days: range, cells: GeoBox) -> np.ndarray:
     values = np.array([layers.latest(name, day, cells) for day in days])
-    return (
-        np.degrees(np.arctan2(values[:, 0], values[:, 1])) % 360
-        if layer_named(name).is_direction
-        else values[:, 0]
-    )
+    return to_bearing(values[:, 0], values[:, 1]) if layer_named(name).is_direction else values[:, 0]

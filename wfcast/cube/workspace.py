@@ -13,9 +13,10 @@ import shapely
 from affine import Affine
 from odc.geo.geobox import GeoBox
 
+from wfcast.arguments import PathLike, as_path
 from wfcast.cube.fires import FireStore
 from wfcast.errors import WfcastError
-from wfcast.files import PathLike, write_json
+from wfcast.files import write_json
 from wfcast.geo.distances import describe_distance
 from wfcast.geo.grids import cell_size, region_grid
 from wfcast.geo.regions import Region
@@ -29,7 +30,7 @@ EARTH_ENGINE, OPEN = REMOTE_SOURCES = ("earthengine", "open")
 
 
 def workspace_path(path: PathLike | None) -> Path:
-    return Path(path or os.environ.get("WFCAST_WORKSPACE") or "wfcast-data").expanduser()
+    return as_path(path or os.environ.get("WFCAST_WORKSPACE") or "wfcast-data")
 
 
 @dataclass

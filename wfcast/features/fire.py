@@ -12,7 +12,7 @@ from odc.geo.geobox import GeoBox
 
 from wfcast.cube.detections import Detections, FireHistory
 from wfcast.cube.sensors import SATELLITES, VIIRS
-from wfcast.geo.grids import locate
+from wfcast.geo.cells import locate
 
 HISTORY_DAYS = 30
 RECENT_DAYS = 7

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from wfcast.geo.air import FREEZING, saturation_pressure, vapour_pressure
+
 # The moisture codes on the day before the first: fine fuel, duff and drought.
 START = {"FFMC": 85.0, "DMC": 6.0, "DC": 15.0}
-FREEZING = 273.15
 
 
 class Noon(NamedTuple):
@@ -27,10 +28,10 @@ def noon_weather(
     pressure: np.ndarray,
 ) -> Noon:
     """From the catalogue's daily layers. The day's peak temperature and mean wind stand in for those at noon."""
-    celsius = temperature_max - FREEZING
-    vapour = humidity * pressure / (0.622 + 0.378 * humidity)
-    saturation = 611.2 * np.exp(17.67 * celsius / (celsius + 243.5))  # Bolton (1980)
-    return Noon(celsius, np.minimum(100 * vapour / saturation, 100), 3.6 * wind_speed, precipitation)
+    saturation = vapour_pressure(humidity, pressure) / saturation_pressure(temperature_max)
+    return Noon(
+        temperature_max - FREEZING, np.minimum(100 * saturation, 100), 3.6 * wind_speed, precipitation
+    )
 
 
 def daily_fire_weather(days: Iterable[tuple[int, Noon]], latitude: np.ndarray) -> Iterator[np.ndarray]:

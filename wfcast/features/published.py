@@ -15,8 +15,10 @@ from wfcast.cube.detections import FireHistory
 from wfcast.cube.layers import LayerStore
 from wfcast.cube.sensors import MODIS, VIIRS
 from wfcast.features.fire import FIRE_CHANNELS, Hidden, days_before, fire_planes
-from wfcast.features.recipe import Evidence, LayerInput, Recipe, along_axes
-from wfcast.geo.grids import apply, cell_centres, cell_size
+from wfcast.features.recipe import Evidence, LayerInput, Recipe
+from wfcast.geo.bearings import along_axes, to_bearing
+from wfcast.geo.cells import apply, cell_centres
+from wfcast.geo.grids import cell_size
 from wfcast.sources.spread_benchmarks import NDWS, WSTS
 
 FIRE = "fire"
@@ -206,7 +208,7 @@ def _median(layers: LayerStore, feature: Feature, last_day: int, grid: GeoBox) -
     """Of a direction too, as a plain number of degrees clockwise from the grid's top."""
     days = np.array([layers.latest(feature.name, last_day - back, grid) for back in range(feature.days)])
     if layer_named(feature.name).is_direction:
-        days = np.degrees(np.arctan2(*along_axes(days.swapaxes(0, 1), grid)))[:, None] % 360
+        days = to_bearing(*along_axes(days.swapaxes(0, 1), grid))[:, None]
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of cells without any value
         return days[0, 0] if len(days) == 1 else np.nanmedian(days[:, 0], axis=0)
 

@@ -9,7 +9,8 @@ from wfcast.cube.catalogue import layer_named
 from wfcast.cube.detections import FireHistory
 from wfcast.cube.layers import LayerStore
 from wfcast.features.fire import CONTEXT_RADIUS, FIRE_CHANNELS, NOTHING, Hidden, days_before, fire_planes
-from wfcast.geo.grids import cell_size, true_north
+from wfcast.geo.bearings import along_axes
+from wfcast.geo.grids import cell_size
 
 WIND_COMPONENTS = ("wind_u", "wind_v")
 ELEVATION = "elevation"
@@ -87,11 +88,3 @@ def _normalised(layer: LayerInput, layers: LayerStore, issue: int, grid: GeoBox)
         return np.array([(heights - layer.mean) / layer.spread, right, -down])[:, 1:-1, 1:-1]
     values = (layers.latest(layer.name, day, grid) - layer.mean) / layer.spread
     return along_axes(values, grid) if layer_named(layer.name).is_direction else values
-
-
-def along_axes(east_north: np.ndarray, grid: GeoBox) -> np.ndarray:
-    """Eastward and northward components as components to the right and upwards on the grid."""
-    (east, north), (north_x, north_y) = east_north, true_north(grid)
-    x, y = east * north_y + north * north_x, north * north_y - east * north_x
-    axes = np.array([[grid.affine.a, grid.affine.d], [-grid.affine.b, -grid.affine.e]])
-    return np.tensordot(axes / np.hypot(*axes[0]), [x, y], 1)

@@ -5,12 +5,9 @@ from typing import Any
 
 import torch
 
-from wfcast.cube.catalogue import CATALOGUE, Kind
-from wfcast.cube.layers import LayerStore
-from wfcast.cube.workspace import Workspace
 from wfcast.days import describe
 from wfcast.errors import WfcastError
-from wfcast.features.recipe import WIND_COMPONENTS, LayerInput, Recipe
+from wfcast.features.recipe import LayerInput, Recipe
 from wfcast.forecast.calibration import probabilities, tallies_of
 from wfcast.forecast.card import SpreadCard
 from wfcast.forecast.map_sample import run_tiles
@@ -24,13 +21,6 @@ from wfcast.models.devices import place
 from wfcast.models.shallow import BoostedTrees
 
 START = "start"
-
-
-def layers_in(workspaces: Sequence[Workspace]) -> list[str]:
-    """The weather, terrain and fuel that all of them hold. A layer of the user's own must be asked for by name."""
-    held = set.intersection(*(set(LayerStore.of(workspace).names) for workspace in workspaces))
-    held -= set() if held >= set(WIND_COMPONENTS) else set(WIND_COMPONENTS)
-    return [name for name, layer in CATALOGUE.items() if name in held and layer.kind != Kind.CATEGORY]
 
 
 def widened(

@@ -21,8 +21,7 @@ from wfcast.geo.shapes import LONLAT, padded_box, project
 from wfcast.geo.touching import touched_cells
 from wfcast.products.tables import write_csv
 from wfcast.products.vectors import write_geopackage
-from wfcast.sources.archives import data_files
-from wfcast.sources.fire_files import SHAPE, Layout, positions, read_any
+from wfcast.sources.located import SHAPE, Layout, read_one, shapes_of
 
 log = logging.getLogger(__name__)
 
@@ -119,21 +118,14 @@ class Assets:
 
 
 def _read_shapes(path: Path, layout: Layout) -> tuple[pd.DataFrame, np.ndarray]:
-    with data_files([path]) as files:
-        if len(files) > 1:
-            raise WfcastError(f"{path.name} holds {len(files)} data files. Give --assets one of them.")
-        table = read_any(files[0], layout)
+    table = read_one(path, layout)
     if table.ragged:
         raise WfcastError(
             f"{table.ragged} rows of {path.name} have more or fewer cells than its header. Repair them."
         )
     if len(table.cells) > MOST_ASSETS:
         raise WfcastError(f"{path.name} holds more than the limit of {MOST_ASSETS:,} assets. Split it.")
-    if SHAPE in table.cells:
-        shapes = shapely.force_2d(table.cells[SHAPE].to_numpy())
-    else:
-        lon, lat = positions(table, layout)
-        shapes = np.where(np.isfinite(lon), shapely.points(lon, lat), np.array(None))
+    shapes = shapes_of(table, layout)
     if unplaced := int(shapely.is_missing(shapes).sum()):
         log.warning("%d rows of %s have no position, and are listed last.", unplaced, path.name)
     return table.cells.drop(columns=SHAPE, errors="ignore").reset_index(drop=True), shapes

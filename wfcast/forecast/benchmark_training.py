@@ -1,18 +1,13 @@
 """Training on a public benchmark, with its clipping, normalisation, random crops and weighted loss."""
 
-import hashlib
 import logging
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import product
-from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from wfcast.cube.catalogue import CATALOGUE
@@ -21,17 +16,16 @@ from wfcast.days import describe, runs
 from wfcast.errors import WfcastError
 from wfcast.features.published import BENCHMARKS, FIRE, Feature, PublishedRecipe
 from wfcast.forecast import scores
-from wfcast.forecast.benchmark_evaluation import padded, tile_outcomes
+from wfcast.forecast.benchmark_tiles import Tiles
 from wfcast.forecast.calibration import fit_calibration, summarise
 from wfcast.forecast.card import SpreadCard
-from wfcast.forecast.fitting import CHECKPOINT, Lesson, Schedule
-from wfcast.forecast.map_sample import BATCH, Outcomes
+from wfcast.forecast.fitting import Lesson, Schedule
+from wfcast.forecast.map_sample import Outcomes
+from wfcast.forecast.run import Run
 from wfcast.forecast.trainer import Trainer, summed_cross_entropy
 from wfcast.models.architectures import architecture_named
 from wfcast.models.bundle import Bundle, save_bundle
-from wfcast.models.forecaster import RECENT_FIRE, Forecaster
-from wfcast.models.windows import WINDOW
-from wfcast.sources.spread_benchmarks import NDWS_SIDE as TILE
+from wfcast.models.forecaster import Forecaster
 from wfcast.sources.spread_benchmarks import WSTS, BenchmarkFolder, Sample
 
 log = logging.getLogger(__name__)
@@ -41,65 +35,6 @@ FEWEST_STEPS, SMALLEST_BATCH = 10, 8
 STATISTICS_SAMPLES = 500
 # What `--layers` takes for every feature that `fetch` can supply.
 FETCHED = "fetched"
-LARGEST_HALF = float(np.finfo(np.float16).max)
-
-
-@dataclass(frozen=True)
-class Tiles:
-    """Inputs, parsed and normalised once, in a scratch file that the system keeps in memory if it can."""
-
-    # (tile, row, column, channel) in float16, with the label as the last channel.
-    stored: np.ndarray
-    used: np.ndarray
-    digest: str
-
-    @classmethod
-    def of(cls, samples: Iterable[Sample], recipe: PublishedRecipe, what: str) -> "Tiles":
-        digest, count = hashlib.sha256(), 0
-        with TemporaryFile() as scratch:
-            for tile in (
-                tile for sample in samples for tile in _cut(recipe.encode(sample.raw), sample.label)
-            ):
-                half = torch.from_numpy(tile).clamp_(-LARGEST_HALF, LARGEST_HALF).half().permute(1, 2, 0)
-                scratch.write(half.contiguous().numpy().data)
-                digest.update(tile[-1].tobytes())
-                count += 1
-            if not count:
-                raise WfcastError(f"The {what} files hold no sample. Check --data, --train and --val.")
-            scratch.flush()
-            stored = np.memmap(scratch, np.float16, "r", shape=(count, TILE, TILE, len(recipe.channels) + 1))
-        return cls(np.asarray(stored), np.arange(count), digest.hexdigest()[:16])
-
-    def share(self, fraction: float) -> "Tiles":
-        """Always the same tiles for a fraction, and among those of any larger one."""
-        count = math.ceil(fraction * len(self.used))
-        return replace(self, used=np.sort(np.random.default_rng(0).permutation(self.used)[:count]))
-
-    def crops(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
-        """Anywhere in a tile: its centre is known to burn."""
-        places = zip(
-            rng.choice(self.used, size), *rng.integers(TILE - WINDOW + 1, size=(2, size)), strict=True
-        )
-        crops = [self.stored[tile, row : row + WINDOW, col : col + WINDOW] for tile, row, col in places]
-        planes = np.stack(crops).transpose(0, 3, 1, 2)
-        return planes[:, :-1], planes[:, -1:]
-
-    def outcomes(self, forecaster: Forecaster, cell_metres: float) -> Outcomes:
-        parts = []
-        for tiles in np.split(self.used, range(BATCH, len(self.used), BATCH)):
-            planes = torch.from_numpy(self.stored[tiles]).float().permute(0, 3, 1, 2).numpy()
-            parts.append(tile_outcomes(forecaster, planes[:, :-1], planes[:, -1], tiles, cell_metres))
-        return Outcomes.join(parts)
-
-
-def _cut(planes: np.ndarray, label: np.ndarray) -> Iterator[np.ndarray]:
-    """A sample's middle tile, and those around it with fire among their inputs, with the label last."""
-    planes, label = padded(planes, label, TILE, centred=True)
-    whole = np.concatenate([planes, label[None]])
-    for row, col in product(*(range(0, side, TILE) for side in label.shape)):
-        tile = whole[:, row : row + TILE, col : col + TILE]
-        if tile[RECENT_FIRE].any() or (2 * row + TILE, 2 * col + TILE) == label.shape:
-            yield tile
 
 
 def published_loss(forecaster: Forecaster, inputs: Tensor, labels: Tensor, fire_weight: float) -> Tensor:
@@ -163,10 +98,7 @@ def train_on_benchmark(
     fraction: float,
     architecture: str,
     settings: dict[str, Any],
-    schedule: Schedule,
-    resume: bool,
-    device: torch.device,
-    out: Path,
+    run: Run,
 ) -> Bundle:
     """`parts` are those to train on and those to validate on."""
     if not 0 < fraction <= 1:
@@ -181,7 +113,7 @@ def train_on_benchmark(
 
     card = SpreadCard.for_recipe(
         recipe,
-        name=out.resolve().name,
+        name=run.name,
         architecture=architecture,
         settings=settings,
         leads=1,
@@ -198,7 +130,7 @@ def train_on_benchmark(
         "tiles": len(training.used),
         "fire_weight": architecture_named(architecture).fire_weight,
     }
-    trainer = Trainer.start(card, device, schedule.seed)
+    trainer = Trainer.start(card, run.device, run.seed)
 
     def validation_ap(candidate: Forecaster) -> float:
         cells = validation.outcomes(candidate, card.cell_metres)
@@ -208,13 +140,15 @@ def train_on_benchmark(
 
     loss = partial(published_loss, fire_weight=card.training["fire_weight"])
     lesson = Lesson(training.crops, loss, {"data": [training.digest, len(training.used)]})
+    rate = architecture_named(architecture).learning_rate
+    schedule = run.schedule(Schedule(EPOCHS, batch_size=BATCH_SIZE, learning_rate=rate))
     size = min(schedule.batch_size, max(len(training.used), SMALLEST_BATCH))
     one_pass = replace(
         schedule, batch_size=size, steps_per_epoch=max(len(training.used) // size, FEWEST_STEPS)
     )
-    trainer.learn(lesson, validation_ap, one_pass, out / CHECKPOINT, resume)
+    trainer.learn(lesson, validation_ap, one_pass, run.checkpoint, run.resume)
     _calibrate(trainer, validation.outcomes(trainer.forecaster, card.cell_metres), benchmark.sensor)
-    return save_bundle(out, trainer.forecaster, card)
+    return save_bundle(run.out, trainer.forecaster, card)
 
 
 def _calibrate(trainer: Trainer, cells: Outcomes, sensor: str) -> None:

@@ -10,7 +10,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from wfcast.cube.sensors import VIIRS
 from wfcast.forecast import scores
 from wfcast.forecast.map_sample import Outcomes
-from wfcast.forecast.tallies import Cells, Tallies
+from wfcast.forecast.tallies import ScoredCells, Tallies
 from wfcast.models.forecaster import Forecaster, calibrate
 
 # Pulls the calibrator towards no change, as strongly as about this many fire cells would.
@@ -48,7 +48,9 @@ def probabilities(forecaster: Forecaster, sensor: str, lead: int, outcomes: Outc
 def tallies_of(forecasts: dict[str, np.ndarray], cells: Outcomes) -> Tallies:
     """These forecasts of the cells, beside the rules of thumb."""
     rules = {"persistence": cells.persistence, "blur": cells.blur}
-    return Tallies.of(Cells(forecasts | rules, cells.fire, cells.persistence == 0, cells.weight, cells.block))
+    return Tallies.of(
+        ScoredCells(forecasts | rules, cells.fire, cells.persistence == 0, cells.weight, cells.block)
+    )
 
 
 def summarise(forecaster: Forecaster, sensor: str, outcomes: list[Outcomes]) -> list[dict[str, Any]]:

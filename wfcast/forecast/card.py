@@ -7,10 +7,9 @@ from typing import Any
 from wfcast.errors import WfcastError
 from wfcast.features.published import BENCHMARKS, WITHHELD, Feature, PublishedRecipe
 from wfcast.features.recipe import LayerInput, Recipe
-from wfcast.models.bundle import Card
+from wfcast.models.bundle import NEXT_DAY, Card
 from wfcast.models.forecaster import Forecaster
 
-NEXT_DAY = "next-day"
 # In cells. Fire beyond it is treated as a new ignition and not as spread.
 REACH = 16
 

@@ -13,12 +13,12 @@ from wfcast.cube.detections import FireHistory
 from wfcast.days import describe, describe_runs, to_date
 from wfcast.errors import WfcastError
 from wfcast.features.fire import days_before, fire_labels
-from wfcast.files import write_json
 from wfcast.forecast.baselines import baselines, blur_radius
 from wfcast.forecast.planning import ChunkForecast, Plan, known_cells, warn_of_lacking
 from wfcast.forecast.seen import days_seen
-from wfcast.forecast.tallies import MODEL, Cells, Tallies
+from wfcast.forecast.tallies import MODEL, ScoredCells, Tallies
 from wfcast.geo.grids import cell_size
+from wfcast.marks import marked
 from wfcast.parallel import run_tasks
 from wfcast.progress import track
 
@@ -60,7 +60,7 @@ class ChunkVerification:
             return np.r_[values[busy], np.full(len(quiet_blocks), when_quiet, values.dtype)]
 
         return Tallies.of(
-            Cells(
+            ScoredCells(
                 {
                     MODEL: entries(probability, background),
                     **{name: entries(rule, 0) for name, rule in rules.items()},
@@ -105,7 +105,7 @@ def score_forecasts(
     plan: Plan, whole_record: bool = False, out: Path | None = None, scheduler: str | None = None
 ) -> dict[str, Any]:
     """Given the `whole_record` and not a period, days that the model has seen are left out, if others remain."""
-    from wfcast.products.reliability import plot_reliability
+    from wfcast.products.reliability import write_evaluation
 
     workspace, sensor = plan.workspace, plan.sensor.upper()
     complete = plan.evidence.fires.coverage.complete_days(workspace.outline)
@@ -131,7 +131,7 @@ def score_forecasts(
     if reused:
         title += f". NOT AN INDEPENDENT TEST: {reused} of these {len(dates)} days trained or tuned the model"
     result = {
-        "title": f"SIMULATED DATA: {title}" if plan.simulated else title,
+        "title": marked(title, plan.simulated),
         "model": plan.label,
         "region": workspace.region.name,
         "sensor": plan.sensor,
@@ -143,8 +143,4 @@ def score_forecasts(
         "simulated": plan.simulated,
         **tallies.summary(thresholds(plan)),
     }
-    folder = out or plan.folder("evaluations") / describe(days)
-    files = [folder / "evaluation.json", plot_reliability(folder / "reliability.png", result)]
-    result["files"] = list(map(str, files))
-    write_json(files[0], result)
-    return result
+    return write_evaluation(out or plan.folder("evaluations") / describe(days), result)

@@ -20,10 +20,10 @@ from wfcast.forecast.card import SpreadCard
 from wfcast.forecast.tiling import Box, Tiler
 from wfcast.forecast.workers import worker_device
 from wfcast.geo.grids import window
+from wfcast.models.blocks import fold_batch_norms
 from wfcast.models.bundle import Bundle
 from wfcast.models.devices import choose_device, choose_precision, place, shrinking, to_device
 from wfcast.models.forecaster import Forecaster
-from wfcast.models.spread_net import fold_batch_norms
 
 LARGEST_TILE = 352
 # Cells in one batch: what a CPU's cache holds, or what keeps an accelerator busy.

@@ -17,7 +17,8 @@ from wfcast.features.fire import NOTHING, RECENT_DAYS, Hidden, days_before
 from wfcast.features.recipe import Recipe, build_inputs
 from wfcast.forecast.baselines import baselines
 from wfcast.forecast.splits import Dataset
-from wfcast.geo.grids import apply, cell_size, window
+from wfcast.geo.cells import apply
+from wfcast.geo.grids import cell_size, window
 from wfcast.models.devices import shrinking, to_device
 from wfcast.models.forecaster import EXTRA_SATELLITES, RECENT_FIRE, Forecaster, within_reach
 

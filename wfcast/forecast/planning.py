@@ -10,18 +10,20 @@ import numpy as np
 import shapely
 from odc.geo.geobox import GeoBox
 
+from wfcast.arguments import check_choice
 from wfcast.cube.coverage import Coverage, Status
 from wfcast.cube.detections import FireHistory
 from wfcast.cube.layers import LayerStore
-from wfcast.cube.sensors import SENSORS, check_sensor
+from wfcast.cube.sensors import SENSORS
 from wfcast.cube.workspace import Workspace
 from wfcast.days import describe, describe_runs, period, to_date
 from wfcast.errors import WfcastError
 from wfcast.features.fire import HISTORY_DAYS, days_before
 from wfcast.features.recipe import Evidence
 from wfcast.forecast.inference import Model
+from wfcast.geo.cells import cells_inside
 from wfcast.geo.distances import describe_distance
-from wfcast.geo.grids import LATTICE, MARGIN, cell_size, cells_inside, chunk_slices
+from wfcast.geo.grids import LATTICE, MARGIN, Cells, cell_size, chunk_slices
 from wfcast.parallel import cores
 from wfcast.sources import supply
 
@@ -107,7 +109,7 @@ class Plan:
         return date - self.lead + 1
 
     @cached_property
-    def chunks(self) -> list[tuple[slice, slice]]:
+    def chunks(self) -> list[Cells]:
         grid, area = self.workspace.grid, self.workspace.forecast_area
         everywhere = chunk_slices(grid.shape.yx, max(self.chunk // LATTICE, 1) * LATTICE)
         return [cells for cells in everywhere if area.intersects(shapely.box(*grid[cells].boundingbox))]
@@ -172,7 +174,7 @@ def make_plan(
 def _usable_sensors(
     workspace: Workspace, models: Sequence[Model], lead: int, sensor: str | None
 ) -> list[str]:
-    sensors = [check_sensor(sensor)] if sensor else list(SENSORS)
+    sensors = [check_choice("sensor", sensor, SENSORS)] if sensor else list(SENSORS)
     for card in (model.card for model in models):
         if card.cell_metres != cell_size(workspace.grid):
             raise WfcastError(

@@ -7,14 +7,15 @@ import shapely
 from wfcast.days import day_number, describe, runs
 from wfcast.forecast.card import SpreadCard
 from wfcast.forecast.splits import Dataset
-from wfcast.geo.shapes import LONLAT, lonlat_box, lonlat_extent, transformer
+from wfcast.geo.cells import to_lonlat
+from wfcast.geo.shapes import lonlat_box, lonlat_extent
 
 
 def describe_data(datasets: list[Dataset]) -> list[dict[str, Any]]:
     described = []
     for dataset in datasets:
         fires = dataset.fires
-        lon, lat = transformer(str(dataset.workspace.grid.crs), LONLAT).transform(fires.x, fires.y)
+        lon, lat = to_lonlat(fires.x, fires.y, dataset.workspace.grid)
         described.append(
             {
                 "region": dataset.workspace.region.name,

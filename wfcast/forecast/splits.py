@@ -15,7 +15,8 @@ from wfcast.cube.workspace import Workspace
 from wfcast.errors import WfcastError
 from wfcast.features.fire import NOTHING, RECENT_DAYS, Hidden, fire_labels
 from wfcast.features.recipe import Evidence
-from wfcast.geo.grids import cell_size, cells_inside
+from wfcast.geo.cells import cells_inside
+from wfcast.geo.grids import cell_size
 
 VALIDATION_SHARE = 0.2
 # Fires that burn at the split belong to training: for this long, validation ignores cells this near them.

@@ -21,7 +21,7 @@ FEWEST_BLOCKS = 5
 
 
 @dataclass(frozen=True)
-class Cells:
+class ScoredCells:
     """Verified cells. One entry may stand for many equal cells, through its weight."""
 
     # The model's first, then the baselines'.
@@ -47,7 +47,7 @@ class Tallies:
     blocks: dict[int, csr_array] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, cells: Cells) -> "Tallies":
+    def of(cls, cells: ScoredCells) -> "Tallies":
         fire, weight, model = cells.fire.astype(np.intp), cells.weight.astype(float), cells.forecasts[MODEL]
         bins = [scores.to_bins(forecast) for forecast in cells.forecasts.values()]
         counts = [

@@ -1,14 +1,13 @@
-"""Equal-area grids on a fixed lattice, and where points and outlines fall on them."""
+"""Equal-area grids on a fixed lattice, and their parts and extents."""
 
 import math
-import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import shapely
 from affine import Affine
 from odc.geo.geobox import GeoBox
-from rasterio.features import geometry_mask
 from shapely import Geometry
 
 from wfcast.errors import WfcastError
@@ -16,17 +15,12 @@ from wfcast.geo.distances import describe_distance
 from wfcast.geo.regions import Region
 from wfcast.geo.shapes import LONLAT, lonlat_box, outline_extent, padded_box, project, transformer
 
-# rasterio hides this about its own scratch rasters, but not from a second thread.
-warnings.filterwarnings("ignore", "Dataset has no geotransform", module="rasterio.features")
-
 # Grid edges fall on multiples of this many cells, so a network pools the same cells in any region.
 LATTICE = 16
 # How far a grid reaches past its region: as far as a forecast looks.
 MARGIN = 64
-MAX_CELLS = 250_000_000
+MAX_CELLS, MAX_ANALYSIS_CELLS = 250_000_000, 40_000_000
 MAX_DEGREES_WIDE = 150
-# Up to here, testing each centre is quicker than starting GDAL's rasteriser.
-FEW_CELLS = 10_000
 
 # Regions inside one of these boxes share its projection, and so its lattice.
 CONTINENTAL_CRS = {
@@ -34,6 +28,10 @@ CONTINENTAL_CRS = {
     "EPSG:3035": (-25, 33, 45, 72),
     "EPSG:3577": (108, -48, 158, -6),
 }
+
+
+# Rows and columns of a grid.
+Cells = tuple[slice, slice]
 
 
 def equal_area_crs(outline: Geometry) -> str:
@@ -68,6 +66,19 @@ def region_grid(region: Region, cell_metres: float, margin: int = MARGIN) -> Geo
     return GeoBox((height, width), corner, crs)
 
 
+def analysis_grid(outline: Geometry, crs: Any, cell_metres: float) -> GeoBox:
+    """The smallest north-up grid around a projected outline whose edges are multiples of the cell."""
+    left, bottom, right, top = (edge / cell_metres for edge in outline.bounds)
+    left, top = math.floor(left), math.floor(top) + 1
+    shape = (top - math.floor(bottom), math.floor(right) + 1 - left)
+    if math.prod(shape) > MAX_ANALYSIS_CELLS:
+        raise WfcastError(
+            f"The area needs {math.prod(shape):,} cells of {describe_distance(cell_metres)}; the limit is "
+            f"{MAX_ANALYSIS_CELLS:,}. Choose a coarser --grid or a smaller --region."
+        )
+    return GeoBox(shape, Affine(cell_metres, 0, left * cell_metres, 0, -cell_metres, top * cell_metres), crs)
+
+
 def cell_size(grid: GeoBox) -> float:
     return math.hypot(grid.affine.a, grid.affine.d)
 
@@ -77,7 +88,7 @@ def window(grid: GeoBox, row: int, col: int, height: int, width: int) -> GeoBox:
     return GeoBox((height, width), grid.affine @ Affine.translation(col, row), grid.crs)
 
 
-def chunk_slices(shape: tuple[int, int], size: int) -> Iterator[tuple[slice, slice]]:
+def chunk_slices(shape: tuple[int, int], size: int) -> Iterator[Cells]:
     height, width = shape
     for row in range(0, height, size):
         for col in range(0, width, size):
@@ -100,42 +111,3 @@ def project_onto(lonlat: Geometry, grid: GeoBox) -> Geometry:
     # Clipped first: the far side of the Earth does not project.
     near = padded_box(bounds, 1) if np.isfinite(bounds).all() else lonlat_box(-180, -90, 180, 90)
     return project(lonlat & near, grid.crs) & footprint(grid)
-
-
-def to_grid_crs(lon: np.ndarray, lat: np.ndarray, grid: GeoBox) -> tuple[np.ndarray, np.ndarray]:
-    return transformer(LONLAT, str(grid.crs)).transform(lon, lat)
-
-
-def apply(affine: Affine, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return affine.a * x + affine.b * y + affine.c, affine.d * x + affine.e * y + affine.f
-
-
-def locate(x: np.ndarray, y: np.ndarray, grid: GeoBox) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The fractional row and column of each point, and whether it falls on the grid."""
-    col, row = apply(~grid.affine, x, y)
-    return row, col, (row >= 0) & (row < grid.height) & (col >= 0) & (col < grid.width)
-
-
-def cell_centres(grid: GeoBox) -> tuple[np.ndarray, np.ndarray]:
-    rows, cols = np.indices(grid.shape.yx) + 0.5
-    return apply(grid.affine, cols, rows)
-
-
-def cells_inside(area: Geometry, grid: GeoBox) -> np.ndarray:
-    """Which cells have their centre in `area`, which is in the grid's coordinates."""
-    frame = footprint(grid)
-    if not area.intersects(frame):
-        return np.zeros(grid.shape.yx, bool)
-    if area.covers(frame):
-        return np.ones(grid.shape.yx, bool)
-    if grid.height * grid.width <= FEW_CELLS:
-        return shapely.contains_xy(area, *cell_centres(grid))
-    return geometry_mask([area], grid.shape.yx, grid.affine, invert=True)
-
-
-def true_north(grid: GeoBox) -> np.ndarray:
-    """The unit vector towards the pole at each cell, as (x or y, row, column) in the grid's CRS."""
-    x, y = cell_centres(grid)
-    lon, lat = transformer(str(grid.crs), LONLAT).transform(x, y)
-    step = np.subtract(to_grid_crs(lon, lat + 1e-4, grid), (x, y))
-    return step / np.hypot(*step)

@@ -10,6 +10,7 @@ from typing import Any
 import shapely
 from shapely import Geometry
 
+from wfcast.arguments import as_path
 from wfcast.errors import WfcastError
 from wfcast.geo.shapes import LONLAT, lonlat_box, project, transformer, wrap_longitude
 
@@ -56,8 +57,8 @@ def resolve_region(region: RegionLike, gazetteer: Callable[[str], Region] | None
     text = ",".join(map(str, region)) if isinstance(region, tuple | list) else str(region).strip()
     if re.fullmatch(r"[-+\d.,\s]+", text):
         return _box(text)
-    if Path(text).is_file():
-        return _polygons(Path(text))
+    if as_path(text).is_file():
+        return _polygons(as_path(text))
     return _state(text, gazetteer)
 
 

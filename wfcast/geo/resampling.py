@@ -7,7 +7,8 @@ from odc.geo.geobox import GeoBox
 from rasterio.enums import Resampling
 from rasterio.warp import reproject
 
-from wfcast.geo.grids import apply, chunk_slices
+from wfcast.geo.cells import apply
+from wfcast.geo.grids import Cells, chunk_slices
 from wfcast.geo.shapes import transformer
 
 # About this many source cells along each side are in memory at once.
@@ -38,7 +39,7 @@ def fineness(source: GeoBox, target: GeoBox) -> float:
     return float(10 * np.sqrt(area)) if np.isfinite(area) and area > 0 else 1.0
 
 
-def source_window(source: GeoBox, target: GeoBox) -> tuple[slice, slice] | None:
+def source_window(source: GeoBox, target: GeoBox) -> Cells | None:
     """The source's rows and columns that bear on the target, if any do."""
     probes = np.meshgrid(np.linspace(0, target.width, PROBES), np.linspace(0, target.height, PROBES))
     cols, rows = in_source_cells(source, target, *probes)

@@ -39,10 +39,6 @@ def wrap_longitude(lon: Any) -> Any:
     return np.where(lon > 180, lon - 360, np.where(lon < -180, lon + 360, lon))
 
 
-def describe_place(lon: float, lat: float) -> str:
-    return f"{abs(lat):.2f}°{'S' if lat < 0 else 'N'} {abs(lon):.2f}°{'W' if lon < 0 else 'E'}"
-
-
 def lonlat_box(west: float, south: float, east: float, north: float) -> Geometry:
     """A box in degrees. Where `west` lies east of `east`, it crosses the date line."""
     if west <= east:

@@ -13,8 +13,3 @@ def _rise(elevation: np.ndarray) -> np.ndarray:
     steps = np.diff(elevation, axis=0, prepend=np.nan, append=np.nan)
     before, after = steps[:-1], steps[1:]
     return np.where(np.isnan(before), after, np.where(np.isnan(after), before, (before + after) / 2))
-
-
-def air_pressure(elevation: np.ndarray) -> np.ndarray:
-    """In pascals, by the standard atmosphere. Unknown ground counts as sea level."""
-    return 101_325 * (1 - 2.25577e-5 * np.nan_to_num(elevation)) ** 5.25588

@@ -4,7 +4,8 @@ import numpy as np
 import shapely
 from odc.geo.geobox import GeoBox
 
-from wfcast.geo.grids import apply, cell_size, cells_inside, footprint, locate, window
+from wfcast.geo.cells import apply, cells_inside, locate
+from wfcast.geo.grids import cell_size, footprint, window
 
 
 def touched_cells(shapes: np.ndarray, grid: GeoBox) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from wfcast.arguments import PathLike, optional_path, refuse_unused
 from wfcast.cube.workspace import Workspace, workspace_path
-from wfcast.days import DateLike, day_number, optional_day, parse_period, period, today
-from wfcast.files import PathLike
+from wfcast.days import DateLike, Limits, parse_period
 from wfcast.forecast.evaluation import score_forecasts
 from wfcast.forecast.inference import Model
 from wfcast.forecast.planning import make_plan
-from wfcast.jobs.request import OUTLOOK, open_bundles, optional_path, refuse_unused
-from wfcast.models.bundle import BUILTIN, Bundle
+from wfcast.models.bundle import BUILTIN, OUTLOOK, open_bundles
 from wfcast.sources.spread_benchmarks import BenchmarkFolder
 
 
@@ -39,20 +38,13 @@ def evaluate(
     """
     bundles = open_bundles(model)
     if bundles[0].kind == OUTLOOK:
-        from wfcast.outlook.evaluation import evaluate_outlook
+        from wfcast.outlook.evaluation import days_since_training, evaluate_outlook
+        from wfcast.outlook.sources import Locations
 
         refuse_unused("a seasonal model", sensor=sensor, scheduler=scheduler)
-        return evaluate_outlook(
-            bundles[0],
-            data=optional_path(data),
-            workspace=workspace,
-            indices=optional_path(indices),
-            global_data=optional_path(global_data),
-            days=_days(start, end, test, lambda: _days_after_training(bundles[0])),
-            lead=lead,
-            device=device,
-            out=optional_path(out),
-        )
+        locations = Locations.of(workspace, data, indices, global_data)
+        days = _days(start, end, test, lambda: days_since_training(bundles[0]))
+        return evaluate_outlook(bundles[0], locations, days, lead, device, optional_path(out))
     refuse_unused("a next-day model", indices=indices, global_data=global_data)
     models = [Model(bundle, device, precision or "float32") for bundle in bundles]
     if path := optional_path(data):
@@ -84,12 +76,4 @@ def _days(
     if test is not None:
         refuse_unused("--test", start=start, end=end)
         return parse_period(test)
-    if start is None and end is None:
-        return None
-    first, last = optional_day(start), optional_day(end)
-    return period(held()[0] if first is None else first, held()[-1] if last is None else last)
-
-
-def _days_after_training(outlook: Bundle) -> range:
-    ends = (outlook.stored["training"][use][-10:] for use in ("period", "validation"))
-    return range(day_number(max(ends)) + 1, today())
+    return limits.closed_by(held()) if (limits := Limits.of(start, end)) else None

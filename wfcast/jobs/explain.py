@@ -3,24 +3,24 @@
 from collections.abc import Sequence
 from typing import Any
 
+from wfcast.arguments import PathLike, optional_path, refuse_unused
 from wfcast.attribution import areas
 from wfcast.attribution.explanation import explain_forecast
 from wfcast.attribution.methods import DEFAULT_DRAWS, DRAWS_WITH_LAYERS, Method
 from wfcast.cube.workspace import Workspace, workspace_path
-from wfcast.days import DateLike, optional_day
+from wfcast.days import DateLike, optional_period
 from wfcast.errors import WfcastError
-from wfcast.files import PathLike
 from wfcast.forecast.inference import Model
 from wfcast.forecast.planning import make_plan
-from wfcast.jobs.request import OUTLOOK, open_bundles, optional_path, optional_period, refuse_unused
-from wfcast.models.bundle import BUILTIN, Bundle
+from wfcast.geo.places import Place, parse_place
+from wfcast.models.bundle import BUILTIN, OUTLOOK, Bundle, open_bundles
 
 
 def explain(
     date: DateLike | None = None,
     *,
     method: str = "shapley",
-    at: str | tuple[float, float] | None = None,
+    at: str | Place | None = None,
     radius: str | None = None,
     area: PathLike | None = None,
     layer: str | None = None,
@@ -46,13 +46,14 @@ def explain(
     It covers the region, the fire or place `at` a longitude and latitude, or the polygons of the file `area`.
     With a benchmark folder as `data`, it covers one `sample` of the `test` files, or the mean over `limit` of them.
     """
-    bundles, point = open_bundles(model), None if at is None else areas.parse_point(at)
+    bundles, point = open_bundles(model), None if at is None else parse_place(at)
     chosen = _method(method.lower(), draws, seed, layer, bundles)
     if radius is not None and point is None:
         raise WfcastError("--radius is the distance around a point. Give --at LON,LAT too.")
     of_benchmarks = {"test": test, "sample": sample is not None, "limit": limit is not None}
     if bundles[0].kind == OUTLOOK:
         from wfcast.outlook.explanation import explain_outlook
+        from wfcast.outlook.sources import Locations
 
         refuse_unused("a seasonal model", **of_benchmarks)
         if chosen.name != "shapley":
@@ -60,17 +61,9 @@ def explain(
         refuse_unused(
             "a seasonal model", radius=radius, area=area, draws=draws, sensor=sensor, scheduler=scheduler
         )
+        locations = Locations.of(workspace, data, indices, global_data)
         return explain_outlook(
-            bundles[0],
-            data=optional_path(data),
-            workspace=workspace,
-            indices=optional_path(indices),
-            global_data=optional_path(global_data),
-            date=optional_day(date),
-            lead=lead,
-            at=point,
-            device=device,
-            out=optional_path(out),
+            bundles[0], locations, optional_period(date), lead, point, device, optional_path(out)
         )
     refuse_unused("a next-day model", indices=indices, global_data=global_data)
     models = [Model(bundle, device) for bundle in bundles]
@@ -92,7 +85,7 @@ def explain(
         return explain_benchmark(models, BenchmarkFolder.open(path), test, chosen, sample, most, folder)
     refuse_unused("a workspace; it goes with --data", **of_benchmarks)
     refuse_unused("--at", area=area and point)
-    dates = optional_period(date, None, "--date")
+    dates = optional_period(date)
     plan = make_plan(Workspace.open(workspace), models, dates, 1 if lead is None else lead, sensor, offline)
     day, outline = plan.dates[0], optional_path(area)
     if point:

@@ -8,13 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
+from wfcast.arguments import PathLike
 from wfcast.cube.workspace import workspace_path
 from wfcast.errors import WfcastError
 from wfcast.features.published import BENCHMARKS
-from wfcast.files import PathLike
-from wfcast.forecast.card import NEXT_DAY
 from wfcast.models.architectures import ARCHITECTURES
-from wfcast.models.bundle import BUILTIN, CARD, Bundle
+from wfcast.models.bundle import BUILTIN, CARD, NEXT_DAY, OUTLOOK, Bundle
 from wfcast.models.shallow import BoostedTrees
 from wfcast.models.windows import WINDOW
 from wfcast.outlook import card as outlook
@@ -64,7 +63,7 @@ def _seasonal(name: str) -> dict[str, Any]:
     )
     return {
         "name": name,
-        "kind": outlook.OUTLOOK,
+        "kind": OUTLOOK,
         **_size(*outlook.example(name)),
         "description": description,
     }

@@ -1,17 +1,15 @@
 """`predict`: forecasts from any stored model."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
+from wfcast.arguments import PathLike, as_path, optional_path, refuse_unused
 from wfcast.cube.workspace import Workspace
-from wfcast.days import DateLike, optional_day
-from wfcast.files import PathLike
+from wfcast.days import DateLike, optional_period
 from wfcast.forecast.inference import LARGEST_TILE, Model
 from wfcast.forecast.planning import CHUNK, make_plan
 from wfcast.forecast.prediction import write_forecasts
 from wfcast.forecast.result import Forecast
-from wfcast.jobs.request import OUTLOOK, open_bundles, optional_path, optional_period, refuse_unused
-from wfcast.models.bundle import BUILTIN
+from wfcast.models.bundle import BUILTIN, OUTLOOK, open_bundles
 
 
 def predict(
@@ -40,24 +38,14 @@ def predict(
     Several models predict as an ensemble. `assets` is a file of places to rank by their risk.
     `chunk` and `tile`, in cells, trade memory for speed and change no value.
     """
-    bundles, dates = open_bundles(model), optional_period(date, until, "--date FIRST --until LAST")
+    bundles, dates = open_bundles(model), optional_period(date, until)
     if bundles[0].kind == OUTLOOK:
         from wfcast.outlook.prediction import predict_outlook
+        from wfcast.outlook.sources import Locations
 
         refuse_unused("a seasonal model", sensor=sensor, scheduler=scheduler, assets=assets)
-        return predict_outlook(
-            bundles[0],
-            data=optional_path(data),
-            workspace=workspace,
-            indices=optional_path(indices),
-            global_data=optional_path(global_data),
-            date=optional_day(date),
-            until=optional_day(until),
-            lead=lead,
-            device=device,
-            precision=precision,
-            out=optional_path(out),
-        )
+        locations = Locations.of(workspace, data, indices, global_data)
+        return predict_outlook(bundles[0], locations, dates, lead, device, precision, optional_path(out))
     refuse_unused(
         "a next-day model, which reads the workspace", data=data, indices=indices, global_data=global_data
     )
@@ -68,5 +56,5 @@ def predict(
     if assets is not None:
         from wfcast.forecast.assets import Assets
 
-        places = Assets.read(Path(assets).expanduser(), assets_crs, plan.workspace)
+        places = Assets.read(as_path(assets), assets_crs, plan.workspace)
     return write_forecasts(plan, optional_path(out), scheduler, places)

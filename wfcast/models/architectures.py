@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from wfcast.arguments import check_choice
 from wfcast.errors import WfcastError
 from wfcast.models.autoencoders import Autoencoder, ResNet
 from wfcast.models.shallow import BoostedTrees, LogisticRegression
@@ -51,6 +52,5 @@ def architecture_named(name: str) -> Architecture:
 
 
 def preset_settings(name: str, preset: str | None) -> dict[str, Any]:
-    if preset not in (None, "paper", "small"):
-        raise WfcastError(f"--preset must be paper or small, not {preset!r}.")
-    return dict(SMALL) if preset == "small" and architecture_named(name).scalable else {}
+    small = check_choice("preset", preset or "paper", ("paper", "small")) == "small"
+    return dict(SMALL) if small and architecture_named(name).scalable else {}

@@ -96,3 +96,12 @@ class UShape(nn.Module):
 def pooled(*blocks: nn.Module) -> list[nn.Module]:
     """The blocks, each but the first on half the side of the one before."""
     return [blocks[0], *(nn.Sequential(nn.MaxPool2d(2), block) for block in blocks[1:])]
+
+
+def fold_batch_norms(network: nn.Module) -> None:
+    """Merge each batch norm into the convolution before it. The network can then only predict."""
+    for block in network.eval().modules():
+        if isinstance(block, nn.Sequential) and len(block) > 1:
+            convolution, norm = block[0], block[1]
+            if isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                block[0], block[1] = torch.nn.utils.fuse_conv_bn_eval(convolution, norm), nn.Identity()

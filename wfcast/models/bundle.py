@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,12 +10,15 @@ from typing import Any, TypeVar
 from safetensors.torch import load_file, save
 from torch import nn
 
+from wfcast.arguments import PathLike, as_path, several
 from wfcast.errors import WfcastError
-from wfcast.files import PathLike, atomic, sha256_of, write_json
+from wfcast.files import atomic, sha256_of, write_json
 
 FORMAT_VERSION = 1
 BUILTIN = "builtin"
 CARD = "card.json"
+# The kinds of model.
+NEXT_DAY, OUTLOOK = "next-day", "outlook"
 
 
 @dataclass(kw_only=True)
@@ -46,7 +50,7 @@ class Bundle:
 
     @classmethod
     def open(cls, model: PathLike = BUILTIN) -> "Bundle":
-        path = Path(__file__).parent / BUILTIN if model == BUILTIN else Path(model).expanduser().resolve()
+        path = Path(__file__).parent / BUILTIN if model == BUILTIN else as_path(model).resolve()
         try:
             stored = json.loads((path / CARD).read_text(encoding="utf-8"))
             if stored["format_version"] > FORMAT_VERSION:
@@ -87,6 +91,13 @@ class Bundle:
         except RuntimeError:
             raise WfcastError(f"{file} does not fit the network that {CARD} describes. Restore it.") from None
         return network.eval()
+
+
+def open_bundles(model: PathLike | Sequence[PathLike]) -> list[Bundle]:
+    bundles = [Bundle.open(path) for path in several(model)]
+    if len(bundles) != 1 and {bundle.kind for bundle in bundles} != {NEXT_DAY}:
+        raise WfcastError("Give one --model, or several next-day ones to use as an ensemble.")
+    return bundles
 
 
 def save_bundle(path: Path, network: nn.Module, card: Card) -> Bundle:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from wfcast.arguments import check_choice
 from wfcast.errors import WfcastError
 
 Result = TypeVar("Result")
@@ -28,9 +29,7 @@ def choose_device(name: str = "auto") -> torch.device:
 
 
 def choose_precision(name: str) -> torch.dtype:
-    if name not in PRECISIONS:
-        raise WfcastError(f"The precision must be {' or '.join(PRECISIONS)}, not {name!r}.")
-    return PRECISIONS[name]
+    return PRECISIONS[check_choice("precision", name, PRECISIONS)]
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:

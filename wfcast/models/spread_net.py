@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
@@ -37,12 +36,3 @@ class SpreadNet(nn.Module):
         middle = self.middle(fine)
         middle = self.middle_up(interpolate(self.coarse(middle), scale_factor=2).add_(middle))
         return self.fine_up(interpolate(middle, scale_factor=2).add_(fine))
-
-
-def fold_batch_norms(network: nn.Module) -> None:
-    """Merge each batch norm into the convolution before it. The network can then only predict."""
-    for block in network.eval().modules():
-        if isinstance(block, nn.Sequential) and len(block) > 1:
-            convolution, norm = block[0], block[1]
-            if isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
-                block[0], block[1] = torch.nn.utils.fuse_conv_bn_eval(convolution, norm), nn.Identity()

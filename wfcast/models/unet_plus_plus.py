@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, max_pool2d
 
-from wfcast.models.spread_net import conv_block
+from wfcast.models.blocks import conv_block
 
 
 def _node(inputs: int, outputs: int, convolutions: int) -> nn.Sequential:

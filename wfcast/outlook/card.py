@@ -6,13 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from wfcast.models.bundle import Card
+from wfcast.models.bundle import OUTLOOK, Card
 from wfcast.models.departure import Departure
 from wfcast.models.televit import TeleViT
 from wfcast.models.unet_plus_plus import UNetPlusPlus
 from wfcast.outlook.channels import channel_names
 
-OUTLOOK, UNET = "outlook", "unet++"
+UNET = "unet++"
 # What each architecture sees beside the local patch.
 ARCHITECTURES: dict[str, tuple[str, ...]] = {
     "televit": ("global", "indices"),

@@ -9,20 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from wfcast.days import describe, to_date
+from wfcast.days import describe, to_date, today
 from wfcast.errors import WfcastError
-from wfcast.files import PathLike, write_json
-from wfcast.forecast.tallies import MODEL, Cells, Tallies
+from wfcast.forecast.tallies import MODEL, ScoredCells, Tallies
+from wfcast.marks import marked
 from wfcast.models.bundle import Bundle
 from wfcast.outlook.card import OutlookCard
 from wfcast.outlook.figures import plot_skill
 from wfcast.outlook.inference import Model, Scene
 from wfcast.outlook.inputs import Inputs, Outlook
-from wfcast.outlook.request import days_used, default_folder
-from wfcast.outlook.sources import Sources, open_for
+from wfcast.outlook.request import days_used
+from wfcast.outlook.sources import Locations, Sources, open_for
 from wfcast.outlook.windows import whole
 from wfcast.periods import month_of
-from wfcast.products.reliability import plot_reliability
+from wfcast.products.reliability import write_evaluation
 from wfcast.progress import track
 
 log = logging.getLogger(__name__)
@@ -61,18 +61,23 @@ class Verifier:
             log.warning("%d of %d outlooks are not scored; %s.", len(skipped), len(asked), why)
         return cls(model, inputs, possible)
 
-    def cells(self, outlook: Outlook) -> Cells:
+    def cells(self, outlook: Outlook) -> ScoredCells:
         inputs, scene = self.inputs, Scene.of(self.inputs, outlook)
         truth = inputs.truth(outlook.target, whole(inputs.grid))
         scored = inputs.target.climatology.burned & scene.local.covered & np.isfinite(truth)
         count = np.count_nonzero(scored)
-        return Cells(
+        return ScoredCells(
             {MODEL: self.model.probability(scene)[scored], **scene.local.baselines(scored)},
             truth[scored],
             inputs.recent.fire.read(inputs.last_fire(outlook))[0][scored] == 0,
             np.ones(count),
             np.full(count, month_of(outlook.days.start) // BLOCK_MONTHS),
         )
+
+
+def days_since_training(bundle: Bundle) -> range:
+    card = bundle.card(OutlookCard)
+    return range(max(days_used(card, use).stop for use in ("period", "validation")), today())
 
 
 def _test_periods(card: OutlookCard, sources: Sources, days: range | None) -> list[int]:
@@ -98,25 +103,16 @@ def _test_periods(card: OutlookCard, sources: Sources, days: range | None) -> li
     return periods
 
 
-def tally(cells: Iterable[Cells]) -> Tallies:
+def tally(cells: Iterable[ScoredCells]) -> Tallies:
     return reduce(Tallies.add, map(Tallies.of, cells))
 
 
 def evaluate_outlook(
-    bundle: Bundle,
-    *,
-    data: Path | None = None,
-    workspace: PathLike | None = None,
-    indices: Path | None = None,
-    global_data: Path | None = None,
-    days: range | None = None,
-    lead: int | None = None,
-    device: str | None = None,
-    out: Path | None = None,
+    bundle: Bundle, locations: Locations, days: range | None, lead: int | None, device: str, out: Path | None
 ) -> dict[str, Any]:
     """Scores at the shortest lead, and under "by_lead" at each. Without `days`, on all years after the model's."""
-    sources, model = open_for(bundle, data, workspace, indices, global_data), Model.load(bundle, device)
-    folder = out or default_folder(workspace, "evaluations", bundle, lead)
+    sources, model = open_for(bundle, locations), Model.load(bundle, device)
+    folder = out or locations.folder("evaluations", bundle, lead)
     verifier, by_lead = Verifier.open(model, sources, days, lead, folder), []
     for step in sorted({outlook.lead for outlook in verifier.outlooks}):
         outlooks = [outlook for outlook in verifier.outlooks if outlook.lead == step]
@@ -138,7 +134,7 @@ def evaluate_outlook(
         f". NOT AN INDEPENDENT TEST: {reused} of these periods chose the model's epoch" if reused else ""
     )
     result = {
-        "title": f"{'SIMULATED DATA: ' * simulated}{subject}, lead {by_lead[0]['lead']}{warning}",
+        "title": marked(f"{subject}, lead {by_lead[0]['lead']}{warning}", simulated),
         "model": bundle.label,
         "start": str(to_date(scored[0])),
         "end": str(to_date(scored[-1])),
@@ -155,7 +151,4 @@ def evaluate_outlook(
         subject + warning,
         simulated,
     )
-    files = [folder / "evaluation.json", skill, plot_reliability(folder / "reliability.png", result)]
-    result["files"] = list(map(str, files))
-    write_json(files[0], result)
-    return result
+    return write_evaluation(folder, result, skill)

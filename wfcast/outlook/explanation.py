@@ -12,10 +12,11 @@ from odc.geo.geobox import GeoBox
 from wfcast.attribution.shapley import Shapley
 from wfcast.days import describe, to_date
 from wfcast.errors import WfcastError
-from wfcast.files import PathLike, write_json
+from wfcast.files import write_json
 from wfcast.forecast.scores import reported
-from wfcast.geo.grids import locate, to_grid_crs
-from wfcast.geo.shapes import LONLAT, transformer, wrap_longitude
+from wfcast.geo.cells import locate, lonlat_at, to_grid_crs
+from wfcast.geo.places import Place
+from wfcast.geo.shapes import wrap_longitude
 from wfcast.models.bundle import Bundle
 from wfcast.models.televit import TeleViT
 from wfcast.outlook import request
@@ -23,7 +24,7 @@ from wfcast.outlook.channels import HISTORY
 from wfcast.outlook.figures import Backdrop, plot_explanation
 from wfcast.outlook.inference import Model, Scene
 from wfcast.outlook.inputs import Inputs, Outlook
-from wfcast.outlook.sources import open_for
+from wfcast.outlook.sources import Locations, open_for
 from wfcast.products.cog import Band, write_cog
 
 RECENT_FIRE, DRIVERS, VIEW, INDICES = "recent fire", "drivers", "global view", "climate indices"
@@ -31,23 +32,17 @@ RECENT_FIRE, DRIVERS, VIEW, INDICES = "recent fire", "drivers", "global view", "
 
 def explain_outlook(
     bundle: Bundle,
-    *,
-    data: Path | None = None,
-    workspace: PathLike | None = None,
-    indices: Path | None = None,
-    global_data: Path | None = None,
-    date: int | None = None,
-    lead: int | None = None,
-    at: tuple[float, float] | None = None,
-    device: str | None = None,
-    out: Path | None = None,
+    locations: Locations,
+    dates: range | None,
+    lead: int | None,
+    at: Place | None,
+    device: str,
+    out: Path | None,
 ) -> dict[str, Any]:
     """Explain the probability of the cell `at` (longitude, latitude), or else the cells with fire expected in all."""
-    sources, model = open_for(bundle, data, workspace, indices, global_data), Model.load(bundle, device)
-    outlook = request.choose_outlooks(model, sources, date, None, lead)[0]
-    folder = out or request.default_folder(workspace, "explanations", bundle, outlook.lead) / str(
-        to_date(outlook.days[0])
-    )
+    sources, model = open_for(bundle, locations), Model.load(bundle, device)
+    outlook = request.choose_outlooks(model, sources, dates, lead)[0]
+    folder = out or locations.folder("explanations", bundle, outlook.lead) / str(to_date(outlook.days[0]))
     inputs = request.stage(model, sources, [outlook], folder)
     scene, tags = Scene.of(inputs, outlook), request.provenance(bundle, model, inputs, outlook)
     cells = scene.local.covered if at is None else _cell_at(at, inputs.grid, scene)
@@ -88,7 +83,7 @@ def explain_outlook(
     return result
 
 
-def _cell_at(at: tuple[float, float], grid: GeoBox, scene: Scene) -> np.ndarray:
+def _cell_at(at: Place, grid: GeoBox, scene: Scene) -> np.ndarray:
     x, y = to_grid_crs(np.array(at[0]), np.array(at[1]), grid)
     if grid.crs and grid.crs.geographic:
         x = (x - grid.affine.c) % 360 + grid.affine.c
@@ -179,6 +174,6 @@ def _describe_attention(received: dict[str, np.ndarray], inputs: Inputs) -> dict
     if "global" in parts:
         grid = _token_grid(inputs)
         row, col = np.unravel_index(parts["global"].argmax(), grid.shape.yx)
-        lon, lat = transformer(str(grid.crs), LONLAT).transform(*(grid.affine @ (col + 0.5, row + 0.5)))
+        lon, lat = lonlat_at(col + 0.5, row + 0.5, grid)
         described["most_attended"] = {"lon": reported(wrap_longitude(lon)), "lat": reported(lat)}
     return described

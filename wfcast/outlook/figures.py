@@ -12,11 +12,10 @@ from matplotlib.ticker import PercentFormatter
 from odc.geo.geobox import GeoBox
 
 from wfcast.periods import MONTHLY, Calendar
-from wfcast.products.figures import figure
+from wfcast.products.figures import LOWERS, RAISES, figure
 
 BASELINES = {"smoothed_climatology": "--", "climatology": ":"}
 COLOURS = ("#d43d3d", "#e69f00", "#009e73", "#0072b2", "#8a1a62")
-RAISES, LOWERS = "#b2182b", "#2166ac"
 
 
 def plot_skill(

@@ -8,8 +8,7 @@ import numpy as np
 
 from wfcast.days import describe, to_date
 from wfcast.errors import WfcastError
-from wfcast.geo.grids import cell_centres
-from wfcast.geo.shapes import LONLAT, transformer
+from wfcast.geo.cells import cell_centres, to_lonlat
 from wfcast.outlook.card import MONTHS, OutlookCard, Variable
 from wfcast.outlook.channels import channel_names
 from wfcast.outlook.climatology import NEVER_SEEN, Climatology
@@ -112,9 +111,7 @@ class Inputs:
         self.view_fields = [
             self._view_field(variable, outlooks, scratch) for variable in card.variables("global")
         ]
-        lon, lat = np.radians(
-            transformer(str(self.grid.crs), LONLAT).transform(*cell_centres(self.grid)), dtype="f4"
-        )
+        lon, lat = np.radians(to_lonlat(*cell_centres(self.grid), self.grid), dtype="f4")
         place = np.array([np.cos(lat), np.sin(lat), np.cos(lon), np.sin(lon)])
         self._place = place - place.mean(
             axis=(1, 2), keepdims=True

@@ -14,9 +14,10 @@ from numpy.typing import ArrayLike
 from torch.nn.functional import adaptive_avg_pool2d
 
 from wfcast.errors import WfcastError
+from wfcast.geo.grids import Cells
 from wfcast.models.departure import WILDEST
 from wfcast.outlook.card import Variable
-from wfcast.outlook.windows import Cells, Window
+from wfcast.outlook.windows import Window
 from wfcast.progress import progress_bar
 from wfcast.sources.seasonal import Cube
 

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from wfcast.days import describe, to_date
-from wfcast.files import PathLike
 from wfcast.forecast.result import Forecast, cog_name
 from wfcast.models.bundle import Bundle
 from wfcast.outlook import request
 from wfcast.outlook.inference import Model, Scene
 from wfcast.outlook.inputs import Inputs, Outlook
-from wfcast.outlook.sources import open_for
+from wfcast.outlook.sources import Locations, open_for
 from wfcast.products.cog import Band, write_cog
 from wfcast.products.legends import PROBABILITY, Legend, write_qgis_style
 from wfcast.products.maps import Caption, write_map
@@ -30,27 +29,20 @@ ANOMALY = Legend(
 
 def predict_outlook(
     bundle: Bundle,
-    *,
-    data: Path | None = None,
-    workspace: PathLike | None = None,
-    indices: Path | None = None,
-    global_data: Path | None = None,
-    date: int | None = None,
-    until: int | None = None,
-    lead: int | None = None,
-    device: str | None = None,
-    precision: str | None = None,
-    out: Path | None = None,
+    locations: Locations,
+    dates: range | None,
+    lead: int | None,
+    device: str,
+    precision: str | None,
+    out: Path | None,
 ) -> list[Forecast]:
-    """One forecast for each period from the one that holds `date`; without a date, the latest at each lead."""
+    """One forecast for each period that holds one of the `dates`; without any, the latest at each lead."""
     sources, model = (
-        open_for(bundle, data, workspace, indices, global_data),
+        open_for(bundle, locations),
         Model.load(bundle, device, precision),
     )
-    outlooks = request.choose_outlooks(model, sources, date, until, lead)
-    folders = [
-        out or request.default_folder(workspace, "forecasts", bundle, outlook.lead) for outlook in outlooks
-    ]
+    outlooks = request.choose_outlooks(model, sources, dates, lead)
+    folders = [out or locations.folder("forecasts", bundle, outlook.lead) for outlook in outlooks]
     inputs = request.stage(model, sources, outlooks, folders[0])
     jobs = track(list(zip(outlooks, folders, strict=True)), "Forecasting")
     return [_write(bundle, model, inputs, outlook, folder) for outlook, folder in jobs]

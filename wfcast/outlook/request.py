@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from wfcast.cube.workspace import workspace_path
 from wfcast.days import describe, parse_period, to_date, today
 from wfcast.errors import WfcastError
-from wfcast.files import PathLike
 from wfcast.models.bundle import Bundle
 from wfcast.outlook.card import OutlookCard
 from wfcast.outlook.inference import Model
@@ -17,11 +15,6 @@ from wfcast.outlook.sources import Sources
 from wfcast.products.stac import valid_window
 
 log = logging.getLogger(__name__)
-
-
-def default_folder(workspace: PathLike | None, product: str, bundle: Bundle, lead: int | None) -> Path:
-    """A place in which no other model or lead overwrites these results."""
-    return workspace_path(workspace) / product / (bundle.path.name + (f"-lead{lead}" if lead else ""))
 
 
 def days_used(card: OutlookCard, use: str) -> range:
@@ -43,17 +36,15 @@ def latest_issue(card: OutlookCard, sources: Sources) -> int:
     return sources.cube.calendar.number(min(*last_days, today()))
 
 
-def choose_outlooks(
-    model: Model, sources: Sources, date: int | None, until: int | None, lead: int | None
-) -> list[Outlook]:
+def choose_outlooks(model: Model, sources: Sources, dates: range | None, lead: int | None) -> list[Outlook]:
     """Without a date, the latest issue at each lead. Without a lead, the shortest that the data allow."""
     calendar, leads = sources.cube.calendar, model.leads(lead)
-    if date is None:
+    if dates is None:
         issue = latest_issue(model.card, sources)
         return [Outlook(calendar, issue + lead - 1, lead) for lead in leads]
-    targets = range(calendar.number(date), calendar.number(date if until is None else until) + 1)
-    if (days := calendar.days(targets[0])).start != date:
-        log.info("%s lies in the period %s.", to_date(date), describe(days))
+    targets = range(calendar.number(dates[0]), calendar.number(dates[-1]) + 1)
+    if (days := calendar.days(targets[0])).start != dates[0]:
+        log.info("%s lies in the period %s.", to_date(dates[0]), describe(days))
     issue = latest_issue(model.card, sources) if len(leads) > 1 else 0
     return [
         Outlook(calendar, target, next((lead for lead in leads if target - lead < issue), leads[-1]))

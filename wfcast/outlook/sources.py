@@ -9,10 +9,10 @@ import numpy as np
 from affine import Affine
 from odc.geo.geobox import GeoBox
 
+from wfcast.arguments import PathLike, optional_path
 from wfcast.cube.seasonal import SEASONAL_CUBE
 from wfcast.cube.workspace import MANIFEST, Workspace, workspace_path
 from wfcast.errors import WfcastError
-from wfcast.files import PathLike
 from wfcast.models.bundle import Bundle
 from wfcast.outlook.card import OutlookCard
 from wfcast.sources.indices import Series, read_indices
@@ -23,6 +23,38 @@ log = logging.getLogger(__name__)
 WORKSPACE_INDICES = "indices"
 # The bundle's copy of its indices, for when the folder that it was trained with is gone.
 CARRIED_INDICES = "carried-indices"
+
+
+@dataclass(frozen=True)
+class Locations:
+    """Where the user says that a seasonal model's data lies. What is not said is looked for in the workspace."""
+
+    workspace: PathLike | None = None
+    data: Path | None = None
+    indices: Path | None = None
+    global_data: Path | None = None
+
+    @classmethod
+    def of(cls, workspace: PathLike | None, *files: PathLike | None) -> "Locations":
+        return cls(workspace, *map(optional_path, files))
+
+    def cube(self, remembered: str | None = None) -> Path:
+        fetched = workspace_path(self.workspace) / SEASONAL_CUBE
+        if found := self.data or _existing(fetched, remembered):
+            return found
+        raise WfcastError(
+            f"There is no seasonal cube at {fetched}. Give --data, or run `wfcast fetch --layers seasonal`."
+        )
+
+    @property
+    def fetched_indices(self) -> Path | None:
+        return None if self.data else _existing(workspace_path(self.workspace) / WORKSPACE_INDICES)
+
+    def folder(self, product: str, bundle: Bundle, lead: int | None) -> Path:
+        """A default place in which no other model or lead overwrites these results."""
+        return (
+            workspace_path(self.workspace) / product / (bundle.path.name + (f"-lead{lead}" if lead else ""))
+        )
 
 
 @dataclass
@@ -62,28 +94,9 @@ def _existing(*paths: PathLike | None) -> Path | None:
     return next((Path(path) for path in paths if path and Path(path).exists()), None)
 
 
-def find_cube(data: Path | None, workspace: PathLike | None, remembered: str | None = None) -> Path:
-    fetched = workspace_path(workspace) / SEASONAL_CUBE
-    if found := data or _existing(fetched, remembered):
-        return found
-    raise WfcastError(
-        f"There is no seasonal cube at {fetched}. Give --data, or run `wfcast fetch --layers seasonal`."
-    )
-
-
-def fetched_indices(data: Path | None, workspace: PathLike | None) -> Path | None:
-    return None if data else _existing(workspace_path(workspace) / WORKSPACE_INDICES)
-
-
-def open_for(
-    bundle: Bundle,
-    data: Path | None,
-    workspace: PathLike | None,
-    indices: Path | None,
-    global_data: Path | None,
-) -> Sources:
+def open_for(bundle: Bundle, locations: Locations) -> Sources:
     """What is given; for the rest, the workspace's, or else what the model was trained with."""
-    card = bundle.card(OutlookCard)
+    card, indices, global_data = bundle.card(OutlookCard), locations.indices, locations.global_data
     for flag, given, used in (
         ("indices", indices, card.inputs["indices"]),
         ("global-data", global_data, card.inputs["global"]),
@@ -93,17 +106,14 @@ def open_for(
     if not card.inputs["indices"]:
         indices = None
     elif not indices and "indices" in card.paths:
-        indices = (
-            _existing(fetched_indices(data, workspace), card.paths["indices"])
-            or bundle.path / CARRIED_INDICES
-        )
+        indices = _existing(locations.fetched_indices, card.paths["indices"]) or bundle.path / CARRIED_INDICES
     if not card.inputs["global"]:
         global_data = None
     elif not global_data and "global" in card.paths and not (global_data := _existing(card.paths["global"])):
         raise WfcastError(
             f"The model's global view came from {card.paths['global']}, which is gone. Give --global-data."
         )
-    sources = Sources.open(find_cube(data, workspace, card.paths.get("data")), global_data, indices)
+    sources = Sources.open(locations.cube(card.paths.get("data")), global_data, indices)
     _check(card, sources)
     return sources
 

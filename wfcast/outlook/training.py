@@ -1,7 +1,6 @@
 """Training an outlook model on a seasonal cube."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -11,29 +10,26 @@ import torch
 
 from wfcast.days import describe
 from wfcast.errors import WfcastError
-from wfcast.files import PathLike
 from wfcast.forecast import scores
-from wfcast.forecast.fitting import CHECKPOINT, Fitting, Lesson, Schedule
+from wfcast.forecast.fitting import Fitting, Lesson, Schedule
+from wfcast.forecast.run import Run
 from wfcast.models.bundle import Bundle, save_bundle
 from wfcast.models.departure import Departure
-from wfcast.models.devices import choose_device, place
-from wfcast.models.televit import HEADS
+from wfcast.models.devices import place, seeded
 from wfcast.outlook import recipe, samples
-from wfcast.outlook.card import ARCHITECTURES, PRESETS, UNET, OutlookCard, Variable
-from wfcast.outlook.channels import channel_names
+from wfcast.outlook.card import OutlookCard
 from wfcast.outlook.climatology import Climatology, small_fire
+from wfcast.outlook.design import Design, choose_context, new_card, open_sources
 from wfcast.outlook.features import Record, on_one_blas_thread
 from wfcast.outlook.inference import stored_parts
 from wfcast.outlook.inputs import Inputs, Outlook
 from wfcast.outlook.planes import stage_fire
-from wfcast.outlook.sources import CARRIED_INDICES, Sources, describe_grid, fetched_indices, find_cube
-from wfcast.outlook.windows import circles_globe
+from wfcast.outlook.sources import CARRIED_INDICES, Locations
 from wfcast.sources.indices import write_index
 from wfcast.sources.seasonal import Cube
 
 log = logging.getLogger(__name__)
 
-LEADS, LONGEST_LEAD = (1, 2, 4, 8, 16), 24
 FEWEST_YEARS, MOST_YEARS = 2, 120
 SCHEDULES = {
     "small": Schedule(epochs=8, steps_per_epoch=100, batch_size=8, learning_rate=6e-3, weight_decay=0.3),
@@ -49,35 +45,14 @@ TOLERANCE = 0.005
 
 @on_one_blas_thread
 def train_outlook(
-    *,
-    architecture: str,
-    out: Path,
-    data: Path | None = None,
-    workspace: PathLike | None = None,
-    target: str | None = None,
-    drivers: Sequence[str] = (),
-    indices: Path | None = None,
-    global_data: Path | None = None,
-    preset: str | None = None,
-    head: str | None = None,
-    leads: Sequence[int] = (),
-    train: range | None = None,
-    val: range | None = None,
-    epochs: int | None = None,
-    minutes: float | None = None,
-    seed: int = 0,
-    resume: bool = False,
-    device: str | None = None,
+    design: Design, locations: Locations, train: range | None, val: range | None, run: Run
 ) -> Bundle:
-    """One model serves all of `leads`. The validation years choose its epoch, trust and thresholds."""
-    preset, leads = preset or "small", sorted(set(leads or LEADS))
-    sizes, chosen_device = _sizes(architecture, preset, head, leads), choose_device(device or "auto")
-    indices = indices or fetched_indices(data, workspace)
-    sources = _open(architecture, find_cube(data, workspace), global_data, indices)
-    cube, fire = sources.cube, recipe.choose_fire(sources.cube, target)
+    """The validation years choose the model's epoch, trust and thresholds."""
+    sources, leads, out = open_sources(design.architecture, locations), design.leads, run.out
+    cube, fire = sources.cube, recipe.choose_fire(sources.cube, design.target)
     training, validation = _split(cube, fire[0].name, train, val)
     days = cube.calendar.days(training[0], training[-1])
-    roles = _choose_context(architecture, sources, fire, drivers, days)
+    roles = choose_context(design.architecture, sources, fire, design.drivers, days)
 
     # Years before these may be of another quality, so they are not even history.
     periods = np.arange(min(training.start, validation.start), max(training.stop, validation.stop))
@@ -86,7 +61,7 @@ def train_outlook(
     roles["fire"] = [replace(of, spread=record.small_fire) for of, record in zip(fire, records, strict=True)]
     fires, climatologies = [of.fire for of in records], [of.climatology for of in records]
 
-    card = new_card(out.resolve().name, architecture, preset, sizes, leads, sources, roles)
+    card = new_card(run.name, design, sources, roles)
     card.climatology_rows = [len(climatology.table) for climatology in climatologies]
     card.background = climatologies[0].background()
     card.training = {
@@ -99,34 +74,12 @@ def train_outlook(
     to_check = _possible(inputs, outlooks, validation, "--val")
     sampler = samples.Sampler(inputs, to_learn, training, np.argwhere(climatologies[0].burned))
 
-    network = place(_new_network(card, sampler, seed), chosen_device)
-    _fit(network, sampler, to_check, _schedule(sampler, epochs, minutes, seed), out / CHECKPOINT, resume)
+    network = place(_new_network(card, sampler, run.seed), run.device)
+    _fit(network, sampler, to_check, run)
     card.scores["validation"] = {cube.name: [_judge(network, inputs, to_check, lead) for lead in leads]}
     for variable in roles["indices"] if "indices" in card.paths else ():
         write_index(out / CARRIED_INDICES / f"{variable.name}.data", sources.indices[variable.name])
     return save_bundle(out, stored_parts(network, climatologies), card)
-
-
-def _sizes(architecture: str, preset: str, head: str | None, leads: list[int]) -> dict[str, Any]:
-    for flag, value, known in (("preset", preset, PRESETS), ("head", head or HEADS[0], HEADS)):
-        if value not in known:
-            raise WfcastError(f"--{flag} must be one of {', '.join(known)}, not {value!r}.")
-    if head and architecture == UNET:
-        raise WfcastError(f"{UNET} has no choice of head. Leave out --head.")
-    if leads[0] < 1 or leads[-1] > LONGEST_LEAD:
-        raise WfcastError(f"An outlook looks 1 to {LONGEST_LEAD} periods ahead. Change --lead.")
-    return PRESETS[preset] | ({"head": head} if head else {})
-
-
-def _open(architecture: str, data: Path, global_data: Path | None, indices: Path | None) -> Sources:
-    """Inputs that the architecture does not read are allowed, so that one command line serves all five."""
-    sees = ARCHITECTURES[architecture]
-    for role, path in (("global", global_data), ("indices", indices)):
-        if path and role not in sees:
-            log.info("%s does not read %s.", architecture, path.name)
-    return Sources.open(
-        data, global_data if "global" in sees else None, indices if "indices" in sees else None
-    )
 
 
 def _split(cube: Cube, target: str, train: range | None, val: range | None) -> tuple[range, range]:
@@ -168,68 +121,6 @@ def _record(cube: Cube, name: str, periods: np.ndarray, training: range, scratch
     return Record(fire, Climatology.of(fire, held, calendar, size), calendar, size)
 
 
-def _choose_context(
-    architecture: str, sources: Sources, fire: list[Variable], asked: Sequence[str], days: range
-) -> dict[str, list[Variable]]:
-    cube, sees = sources.cube, ARCHITECTURES[architecture]
-    drivers = recipe.choose_drivers(cube, asked, [variable.name for variable in fire], days)
-    indices = recipe.choose_indices(sources.indices, days) if "indices" in sees else []
-    if "indices" in sees and not indices:
-        if "indices" in sources.paths or sees == ("indices",):
-            raise WfcastError(
-                f"{architecture} has no climate indices for {describe(days)}. Give --indices with some."
-            )
-        log.warning("Training without climate indices. Give --indices to add them.")
-    view: list[Variable] = []
-    if sources.view is not cube:
-        if not (view := recipe.choose_drivers(sources.view, (), (), days)):
-            raise WfcastError(f"{sources.view.name} has no maps for {describe(days)}. Check --global-data.")
-    elif "global" in sees:
-        recent = recipe.measured(cube, fire[-1].name, days, logarithmic=True)
-        view = [driver for driver in drivers if not cube.is_static(driver.name)] + (
-            [recent] if recent else []
-        )
-        if not circles_globe(cube.grid):
-            log.info(
-                "The global view shows only the extent of %s. Give --global-data for the globe.", cube.name
-            )
-    return {"drivers": drivers, "global": view, "indices": indices}
-
-
-def new_card(
-    name: str,
-    architecture: str,
-    preset: str,
-    sizes: dict[str, Any],
-    leads: list[int],
-    sources: Sources,
-    roles: dict[str, list[Variable]],
-) -> OutlookCard:
-    names = {role: [variable.name for variable in variables] for role, variables in roles.items()}
-    known = [f"The climatology of {names['fire'][0]}", f"recent {names['fire'][-1]}", *names["drivers"]]
-    if names["global"]:
-        known.append(
-            f"a {'global' if circles_globe(sources.view.grid) else 'regional'} view of {'/'.join(names['global'])}"
-        )
-    if names["indices"]:
-        known.append(f"{len(names['indices'])} climate indices")
-    return OutlookCard(
-        name=name,
-        architecture=architecture,
-        knows=", ".join(known) + ". No weather forecast.",
-        simulated=sources.simulated,
-        preset=preset,
-        sizes=sizes,
-        leads=leads,
-        calendar=asdict(sources.cube.calendar),
-        grid=describe_grid(sources.cube.grid),
-        view_grid=describe_grid(sources.view.grid) if names["global"] else None,
-        inputs={role: [asdict(variable) for variable in variables] for role, variables in roles.items()},
-        channels=channel_names(names["drivers"]),
-        paths=sources.paths,
-    )
-
-
 def _possible(inputs: Inputs, outlooks: list[Outlook], periods: range, flag: str) -> list[Outlook]:
     """The outlooks for these periods that have an answer and all their inputs."""
     answered = [of for of in outlooks if of.target in periods and of.target in inputs.target.fire.held]
@@ -248,8 +139,7 @@ def _possible(inputs: Inputs, outlooks: list[Outlook], periods: range, flag: str
 
 
 def _new_network(card: OutlookCard, sampler: samples.Sampler, seed: int) -> Departure:
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+    with seeded(seed, torch.device("cpu")):
         network = card.build()
     sampler.fill_pool()
     if not sampler.pool[:, -1].any():
@@ -261,25 +151,15 @@ def _new_network(card: OutlookCard, sampler: samples.Sampler, seed: int) -> Depa
     return network.eval()
 
 
-def _schedule(sampler: samples.Sampler, epochs: int | None, minutes: float | None, seed: int) -> Schedule:
-    card = sampler.inputs.card
-    usual = SCHEDULES[card.preset]
-    if minutes and not epochs:
-        cells = len({outlook.target for outlook in sampler.outlooks}) * len(sampler.places)
-        per_epoch = usual.steps_per_epoch * usual.batch_size * samples.SCATTERED
-        epochs = max(MOST_PASSES * cells // per_epoch, usual.epochs)
-    return replace(usual, epochs=epochs or usual.epochs, minutes=minutes, seed=seed)
+def _schedule(sampler: samples.Sampler, run: Run) -> Schedule:
+    usual = SCHEDULES[sampler.inputs.card.preset]
+    cells = len({outlook.target for outlook in sampler.outlooks}) * len(sampler.places)
+    per_epoch = usual.steps_per_epoch * usual.batch_size * samples.SCATTERED
+    return run.schedule(usual, most_epochs=max(MOST_PASSES * cells // per_epoch, usual.epochs))
 
 
-def _fit(
-    network: Departure,
-    sampler: samples.Sampler,
-    to_check: list[Outlook],
-    schedule: Schedule,
-    checkpoint: Path,
-    resume: bool,
-) -> None:
-    inputs, card = sampler.inputs, sampler.inputs.card
+def _fit(network: Departure, sampler: samples.Sampler, to_check: list[Outlook], run: Run) -> None:
+    inputs, card, schedule = sampler.inputs, sampler.inputs.card, _schedule(sampler, run)
     checks = samples.draw_checks(inputs, to_check, SELECTION_CELLS)
     fire = np.concatenate([check.fire for check in checks])
     if not fire.any():
@@ -291,8 +171,8 @@ def _fit(
 
     identity = {"years": card.training, "inputs": card.inputs, "leads": card.leads, "grid": card.grid}
     identity["settings"] = [card.architecture, card.sizes]
-    fitting = Fitting(network, Lesson(sampler.draw, samples.loss, identity), schedule, checkpoint)
-    if resume:
+    fitting = Fitting(network, Lesson(sampler.draw, samples.loss, identity), schedule, run.checkpoint)
+    if run.resume:
         fitting.resume()
     history = fitting.run(validation_ap)
     card.training = card.training | {"schedule": asdict(schedule), **asdict(history)}

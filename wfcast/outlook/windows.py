@@ -7,8 +7,7 @@ from itertools import product
 import numpy as np
 from odc.geo.geobox import GeoBox
 
-# Rows and columns.
-Cells = tuple[slice, slice]
+from wfcast.geo.grids import Cells
 
 
 def circles_globe(grid: GeoBox) -> bool:

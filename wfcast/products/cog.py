@@ -16,14 +16,14 @@ from rasterio.windows import Window
 
 from wfcast import __version__
 from wfcast.files import atomic
-from wfcast.geo.grids import chunk_slices
+from wfcast.geo.grids import Cells, chunk_slices
 
 TILE = 256
 # The side of the windows that pass through memory.
 STRIDE = 2048
 
 # Rows and columns of the grid, and their values as (band, row, column).
-Block = tuple[tuple[slice, slice], np.ndarray]
+Block = tuple[Cells, np.ndarray]
 
 # Averaging would fade a one-cell fire away, and GDAL has no overview that keeps extremes.
 KEEP: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {

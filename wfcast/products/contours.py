@@ -16,6 +16,7 @@ from rasterio.windows import Window
 from wfcast.files import write_text
 from wfcast.geo.grids import chunk_slices
 from wfcast.geo.shapes import LONLAT
+from wfcast.marks import marked
 from wfcast.products.cog import STRIDE
 from wfcast.products.legends import Legend
 
@@ -27,7 +28,7 @@ KML_OPACITY = "b0"
 def write_contours(cog: Path, legend: Legend, tags: Mapping[str, Any]) -> list[Path]:
     """One feature for each of the legend's classes from 1% up."""
     areas = _class_areas(cog, legend)
-    title = f"{'SIMULATED DATA: ' * tags['simulated']}{tags['meaning']}"
+    title = marked(tags["meaning"], tags["simulated"])
     features = [
         {
             "type": "Feature",

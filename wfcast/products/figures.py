@@ -8,7 +8,10 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from wfcast.files import atomic
+from wfcast.marks import marked
 
+# For what raises a forecast, and what lowers it.
+RAISES, LOWERS = "#b2182b", "#2166ac"
 STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -24,7 +27,7 @@ def figure(path: Path, title: str, size: tuple[float, float], simulated: bool = 
     """Yield a figure of `size` inches, and save it if the block succeeds."""
     with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
         page = Figure(figsize=size, dpi=130, layout="constrained")
-        page.suptitle(f"SIMULATED DATA: {title}" if simulated else title, fontweight="bold")
+        page.suptitle(marked(title, simulated), fontweight="bold")
         yield page
         with atomic(path) as draft:
             page.savefig(draft)

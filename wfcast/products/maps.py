@@ -19,7 +19,9 @@ from rasterio.windows import Window
 
 from wfcast.files import atomic
 from wfcast.geo.distances import describe_distance
-from wfcast.geo.shapes import LONLAT, describe_place, transformer
+from wfcast.geo.places import describe_place
+from wfcast.geo.shapes import LONLAT, transformer
+from wfcast.marks import marked
 from wfcast.products.legends import Legend
 
 # In pixels.
@@ -55,7 +57,7 @@ def write_map(
     notes = [line for note in caption.notes for line in textwrap.wrap(note, width // 7)]
     page = Image.new("RGB", (width, HEADER + body + GUTTER * 2 + len(notes) * LINE), "white")
     draw = ImageDraw.Draw(page)
-    title = f"SIMULATED DATA: {caption.title}" if caption.simulated else caption.title
+    title = marked(caption.title, caption.simulated)
     draw.text((GUTTER, 16), title, ALERT if caption.simulated else INK, _font(21, "-Bold"))
     draw.text((GUTTER, 50), caption.subtitle, INK, _font(14))
     page.paste(picture, (GUTTER, HEADER))

@@ -8,8 +8,9 @@ from typing import Any
 
 import fsspec
 
+from wfcast.arguments import PathLike, as_path
 from wfcast.errors import WfcastError
-from wfcast.files import PathLike, atomic, is_scratch, sha256_of
+from wfcast.files import atomic, is_scratch, sha256_of
 from wfcast.products.stac import write_catalogue
 
 # Kept at the destination: the hash of each file that is there.
@@ -21,7 +22,7 @@ def publish(folder: PathLike, destination: PathLike) -> list[str]:
 
     Nothing at the destination is deleted. Credentials come from the environment, as fsspec's back end reads them.
     """
-    source = Path(folder).expanduser()
+    source = as_path(folder)
     if not source.is_dir():
         raise WfcastError(f"There is no folder {source} to publish.")
     catalogue = write_catalogue(source, "Forecasts of fire probability")

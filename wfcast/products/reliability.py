@@ -1,4 +1,4 @@
-"""The reliability plot: how often fire came, against how often it was forecast."""
+"""The files of an evaluation: its scores, and a plot of how often fire came, against how often it was forecast."""
 
 import textwrap
 from pathlib import Path
@@ -6,10 +6,19 @@ from typing import Any
 
 from matplotlib.ticker import PercentFormatter
 
+from wfcast.files import write_json
 from wfcast.products.figures import figure
 
 
-def plot_reliability(path: Path, evaluation: dict[str, Any]) -> Path:
+def write_evaluation(folder: Path, evaluation: dict[str, Any], *figures: Path) -> dict[str, Any]:
+    """Add the plot to any other figures, and last of all evaluation.json, which names them."""
+    files = [folder / "evaluation.json", *figures, _plot_reliability(folder / "reliability.png", evaluation)]
+    evaluation = evaluation | {"files": list(map(str, files))}
+    write_json(files[0], evaluation)
+    return evaluation
+
+
+def _plot_reliability(path: Path, evaluation: dict[str, Any]) -> Path:
     classes = evaluation["reliability"]
     forecast, observed, cells = (
         [entry[key] for entry in classes] for key in ("forecast", "observed", "cells")

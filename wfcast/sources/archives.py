@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from wfcast.arguments import PathLike, as_path
 from wfcast.errors import WfcastError
 from wfcast.sources.tables import check_size
 
@@ -25,11 +26,11 @@ def is_raster(path: Path) -> bool:
 
 
 @contextmanager
-def data_files(paths: Iterable[Path]) -> Iterator[list[Path]]:
+def data_files(paths: Iterable[PathLike]) -> Iterator[list[Path]]:
     """The files themselves, with archives and folders replaced by what they hold."""
     with TemporaryDirectory() as scratch:
         found: list[Path] = []
-        for number, path in enumerate(paths):
+        for number, path in enumerate(map(as_path, paths)):
             if not path.exists():
                 raise WfcastError(f"There is no file {path}.")
             if path.suffix.lower() == ".zip":

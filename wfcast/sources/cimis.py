@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from wfcast.errors import WfcastError
-from wfcast.geo.terrain import air_pressure
+from wfcast.geo.air import air_pressure, specific_humidity
+from wfcast.geo.distances import METRES
 from wfcast.sources.tables import read_bytes
 
 # Station, date, day of the year, and fourteen pairs of a value and its quality flag.
@@ -57,12 +58,8 @@ def read_cimis(path: Path, feet: pd.Series) -> tuple[pd.DataFrame, dict[str, tup
     for name, (column, english, metric) in CIMIS_LAYERS.items():
         values = numbers(column, FAULTY + [FAR_OUT] * (name != "wind_speed"))
         if name == "humidity":
-            vapour = values * (1000 if is_metric else 100)
-            values = (
-                0.622
-                * vapour
-                / (air_pressure(0.3048 * feet.reindex(where.station).to_numpy()) - 0.378 * vapour)
-            )
+            pressure = air_pressure(METRES["ft"] * feet.reindex(where.station).to_numpy())
+            values = specific_humidity(values * (1000 if is_metric else 100), pressure)
         columns[name] = (
             values * (WIND_AT_10_M if name == "wind_speed" else 1),
             metric if is_metric else english,

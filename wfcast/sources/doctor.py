@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from wfcast.arguments import PathLike
 from wfcast.cube.workspace import MANIFEST, OPEN, Workspace, workspace_path
 from wfcast.errors import WfcastError
-from wfcast.files import PathLike
 from wfcast.parallel import run_tasks
 from wfcast.sources.fetch import account_settings, chosen_source
 from wfcast.sources.plans import CONCURRENCY

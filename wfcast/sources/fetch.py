@@ -3,18 +3,17 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date
 from pathlib import Path
 
+from wfcast.arguments import PathLike, as_path, check_choice, comma_list
 from wfcast.cube import seasonal
 from wfcast.cube.catalogue import CATALOGUE, DRIVERS, LAYER_SETS, SEASONAL, SPREAD
 from wfcast.cube.layers import LayerStore
 from wfcast.cube.ledger import LEDGER, Ledger, record_looks
-from wfcast.cube.sensors import MODIS, SENSORS, check_sensor
+from wfcast.cube.sensors import MODIS, SENSORS
 from wfcast.cube.workspace import EARTH_ENGINE, MANIFEST, OPEN, REMOTE_SOURCES, Workspace, workspace_path
-from wfcast.days import DateLike, day_number, describe, optional_day, period, to_date, today
+from wfcast.days import DateLike, Limits, day_number, describe, period, to_date, today, year_days
 from wfcast.errors import WfcastError
-from wfcast.files import PathLike
 from wfcast.geo.distances import to_metres
 from wfcast.geo.regions import RegionLike, resolve_region
 from wfcast.sources.open.indices import index_jobs
@@ -68,7 +67,7 @@ def fetch(
     The workspace remembers the region, source and account. What it already holds is not requested again,
     unless the source has revised it.
     """
-    want = _want(layers, sensor, optional_day(start), optional_day(end))
+    want = _want(layers, sensor, Limits.of(start, end))
     target = _workspace(workspace, region, grid)
     source = chosen_source(source, target)
     account = account_settings(target, project, key_file)
@@ -112,46 +111,44 @@ def top_up(workspace: Workspace, want: Want) -> None:
 def chosen_source(source: str | None, workspace: Workspace | None) -> str:
     if source is None:
         return workspace.source if workspace and workspace.source in REMOTE_SOURCES else EARTH_ENGINE
-    if source.lower() not in REMOTE_SOURCES:
-        raise WfcastError(f"{source!r} is not a source. Choose {' or '.join(REMOTE_SOURCES)}.")
-    return source.lower()
+    return check_choice("source", source, REMOTE_SOURCES)
 
 
 def account_settings(
     workspace: Workspace | None, project: str | None, key_file: PathLike | None
 ) -> dict[str, str]:
-    given = {"project": project, "key_file": key_file and str(Path(key_file).expanduser().resolve())}
+    given = {"project": project, "key_file": key_file and str(as_path(key_file).resolve())}
     return (workspace.account if workspace else {}) | {
         key: str(value) for key, value in given.items() if value
     }
 
 
-def _want(layers: str | Sequence[str], sensor: str | None, first: int | None, last: int | None) -> Want:
-    listed = ",".join([layers] if isinstance(layers, str) else layers)
-    names = [name.strip().lower().replace("-", "_") for name in listed.split(",")]
+def _want(layers: str | Sequence[str], sensor: str | None, limits: Limits) -> Want:
+    names = [name.lower().replace("-", "_") for name in comma_list(layers)]
     if unknown := [name for name in names if name not in (*LAYER_SETS, FIRES_ONLY, *CATALOGUE)]:
         raise WfcastError(
             f"{unknown[0]!r} is no layer or set of layers. The sets are {', '.join(LAYER_SETS)} and {FIRES_ONLY}; "
             f"the layers are {', '.join(name for name, layer in CATALOGUE.items() if layer.origins)}."
         )
     members = {member for name in names if name != SEASONAL for member in LAYER_SETS.get(name, [name])}
-    sensors: tuple[str, ...] = (check_sensor(sensor),) if sensor else SENSORS
+    sensors: tuple[str, ...] = (check_choice("sensor", sensor, SENSORS),) if sensor else SENSORS
     members -= {f"cloud_{other}" for other in SENSORS if other not in sensors}
     if SEASONAL in names:  # its fire counts are MODIS's, the longest record
         sensors = (MODIS,) if names == [SEASONAL] and not sensor else tuple(dict.fromkeys([*sensors, MODIS]))
     return Want(
-        _days(first, last, SEASONAL in names),
+        _days(limits, SEASONAL in names),
         sensors,
         tuple(layer for layer in CATALOGUE.values() if layer.name in members),
         tuple(DRIVERS.values()) if SEASONAL in names else (),
     )
 
 
-def _days(first: int | None, last: int | None, is_seasonal: bool) -> range:
+def _days(limits: Limits, is_seasonal: bool) -> range:
+    first, last = limits.first, limits.last
     if last is None:
         last = max(today() - 1, first or 0)
     if first is None and is_seasonal:
-        first = max(day_number(date(to_date(last).year - SEASONAL_YEARS, 1, 1)), FIRST_DAY)
+        first = max(year_days(to_date(last).year - SEASONAL_YEARS).start, FIRST_DAY)
     days = period(min(last, today() - 1) - LATEST_DAYS + 1 if first is None else first, last)
     if days.start < FIRST_DAY or last > today() + FORECAST_DAYS:
         raise WfcastError(

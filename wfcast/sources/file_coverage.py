@@ -1,7 +1,7 @@
 """Working out which days and places a file of detections speaks for."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from shapely import Geometry
 
 from wfcast.cube.coverage import Span, Status
 from wfcast.cube.sensors import FIRE_KINDS, REPORTED, UNNAMED
-from wfcast.days import period, runs, today
+from wfcast.days import Limits, runs, today
 from wfcast.geo.shapes import lonlat_extent, padded_box
 
 # The extent of the records is padded by this share of its size, within these bounds in degrees.
@@ -39,8 +39,7 @@ PASS_HOURS = {
 class Claim:
     """What the user says that a file covers. Whatever is left out is judged from its records."""
 
-    start: int | None = None
-    end: int | None = None
+    limits: Limits = field(default_factory=Limits)
     area: Geometry | None = None
 
 
@@ -55,12 +54,12 @@ def padded_extent(records: pd.DataFrame) -> Geometry:
 def file_spans(records: pd.DataFrame, claim: Claim, source: str) -> list[Span]:
     """The file's coverage in longitude and latitude, judged from all its rows, wherever they lie."""
     own = range(records.day.min(), records.day.max() + 1)
-    days = period(own[0] if claim.start is None else claim.start, own[-1] if claim.end is None else claim.end)
+    days = claim.limits.closed_by(own)
     area = padded_extent(records) if claim.area is None else claim.area
 
     # The minute after which a day's records are missing; 0 where nothing of the day can be trusted.
     cut_at = _days_cut_short(records[records.sensor != REPORTED])
-    if claim.end is None and records.provisional[records.day == own[-1]].any():
+    if claim.limits.last is None and records.provisional[records.day == own[-1]].any():
         cut_at[own[-1]] = 0
     cut_at |= dict.fromkeys(range(today(), days.stop), 0)
 

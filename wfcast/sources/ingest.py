@@ -8,22 +8,23 @@ from pathlib import Path
 import pandas as pd
 import shapely
 
+from wfcast.arguments import PathLike, optional_path, several
 from wfcast.cube.catalogue import layer_named
 from wfcast.cube.coverage import Span, Status
 from wfcast.cube.screening import add_fires
-from wfcast.cube.sensors import FIRE_KINDS, check_sensor
+from wfcast.cube.sensors import FIRE_KINDS
 from wfcast.cube.workspace import Workspace
-from wfcast.days import DateLike, describe, optional_day
+from wfcast.days import DateLike, Limits, describe
 from wfcast.errors import WfcastError
-from wfcast.files import PathLike
+from wfcast.geo.cells import locate, to_grid_crs
 from wfcast.geo.distances import to_metres
-from wfcast.geo.grids import locate, project_onto, to_grid_crs
+from wfcast.geo.grids import project_onto
 from wfcast.geo.regions import Region, RegionLike, resolve_region
 from wfcast.progress import track
 from wfcast.sources.archives import TABLE_SUFFIXES, content_suffix, data_files, is_raster
-from wfcast.sources.dates import DATE_ORDERS
 from wfcast.sources.file_coverage import Claim, file_spans
-from wfcast.sources.fire_files import FireFile, Layout, read_fire_file
+from wfcast.sources.fire_files import FireFile, read_fire_file
+from wfcast.sources.located import Layout
 
 # The name of a region that nobody outlined.
 UNOUTLINED = "the files' extent"
@@ -72,14 +73,10 @@ def ingest(
     The first ingest makes the workspace, for `region` or else for the area that the files cover.
     If any file is refused, nothing is stored.
     """
-    if date_order not in (None, *DATE_ORDERS):
-        raise WfcastError(f"The date order must be one of {', '.join(DATE_ORDERS)}, not {date_order!r}.")
     wanted = None if region is None else resolve_region(region)
     cell_metres = None if grid is None else to_metres(grid)
-    claim = Claim(
-        optional_day(start), optional_day(end), None if covers is None else resolve_region(covers).padded
-    )
-    sensor = sensor and check_sensor(sensor, FIRE_KINDS)
+    limits = Limits.of(start, end)
+    claim = Claim(limits, None if covers is None else resolve_region(covers).padded)
     layout = Layout(sensor, crs, x_column, y_column, date_column, time_column, frp_column, date_order)
 
     def plan(extents: Iterable[shapely.Geometry]) -> Workspace:
@@ -89,13 +86,12 @@ def ingest(
             raise WfcastError(f"{target.path} holds simulated data. Keep real data in another --workspace.")
         return target
 
-    with data_files(map(Path, [files] if isinstance(files, str | Path) else files)) as paths:
+    with data_files(several(files)) as paths:
         if stations or (layer and all(content_suffix(path) in TABLE_SUFFIXES for path in paths)):
             from wfcast.sources.stations import StationRequest, add_stations, read_stations, station_extent
 
-            places = Path(stations).expanduser() if stations else None
             readings, unusable = read_stations(
-                paths, StationRequest(layer, variable, unit, places, layout, claim)
+                paths, StationRequest(layer, variable, unit, optional_path(stations), layout, limits)
             )
             target = plan([station_extent(readings)])
             layers = ", ".join(sorted(set(readings.layer)))
@@ -110,7 +106,7 @@ def ingest(
             entry = layer_named(layer)
             rasters = [open_raster(path, variable, crs, hint=entry.name) for path in paths]
             target = plan(raster.extent for raster in rasters)
-            steps, masked = add_rasters(target, rasters, entry, unit, claim)
+            steps, masked = add_rasters(target, rasters, entry, unit, limits)
             return Ingested(target.path, steps, dict(masked), entry.name, counted="cells")
 
         if raster := next(filter(is_raster, paths), None):
@@ -127,9 +123,7 @@ def _spans(file: FireFile, claim: Claim) -> list[Span]:
     days = file.records.day[file.records.sensor.isin(FIRE_KINDS)]
     if days.empty:
         raise WfcastError(f"{file.name} holds no MODIS or VIIRS detections and no reported fires.")
-    if (claim.end is None and (claim.start or days.min()) > days.max()) or (
-        claim.start is None and (claim.end or days.max()) < days.min()
-    ):
+    if not claim.limits.days and not claim.limits.admit(days.min(), days.max()):
         raise WfcastError(
             f"{file.name} holds {describe(range(days.min(), days.max() + 1))}, which --start or --end excludes."
         )

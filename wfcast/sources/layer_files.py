@@ -13,11 +13,11 @@ from wfcast.cube.catalogue import Kind, Layer
 from wfcast.cube.layers import add_piece, keep_pieces, storage_grid
 from wfcast.cube.units import CONVERSIONS, SAME, conversion, unit_choices
 from wfcast.cube.workspace import Workspace
-from wfcast.days import day_number, period
+from wfcast.days import Limits, day_number
 from wfcast.errors import WfcastError
+from wfcast.geo.bearings import to_components
 from wfcast.geo.grids import cell_size
 from wfcast.geo.resampling import fineness, resample, source_window
-from wfcast.sources.file_coverage import Claim
 from wfcast.sources.rasters import Raster
 
 # Beyond this share of impossible values, the unit is wrong and not just some cells.
@@ -26,7 +26,7 @@ NDVI_SCALE = 10_000
 
 
 def add_rasters(
-    workspace: Workspace, rasters: list[Raster], layer: Layer, unit: str | None, claim: Claim
+    workspace: Workspace, rasters: list[Raster], layer: Layer, unit: str | None, limits: Limits
 ) -> tuple[int, Counter[str]]:
     """Store all the rasters or none. Return how many steps were new, and the cells dropped by reason."""
     dropped: Counter[str] = Counter()
@@ -36,7 +36,7 @@ def add_rasters(
             raise WfcastError(
                 f"{raster.name} lies outside {workspace.region.name}. Check --region and --crs."
             )
-        periods = _periods(raster, layer, claim)
+        periods = _periods(raster, layer, limits)
         grid = storage_grid(workspace.grid, cell_size(workspace.grid) / fineness(raster.grid, workspace.grid))
         steps = (layer_on(grid, raster, layer, unit, dropped, step) for step in periods or [0])
         pieces.append(add_piece(workspace, layer, grid, list(periods.values()), steps, raster.name))
@@ -78,7 +78,7 @@ def _checked(
     if layer.widest_gap:
         values = _without_detached(values, layer, dropped)
     if layer.is_direction:
-        return np.array([np.sin(np.radians(values)), np.cos(np.radians(values))])
+        return to_components(values)
     return values
 
 
@@ -98,18 +98,17 @@ def _without_detached(values: np.ndarray, layer: Layer, dropped: Counter[str]) -
     return np.where(detached, np.nan, values)
 
 
-def _periods(raster: Raster, layer: Layer, claim: Claim) -> dict[int, range]:
+def _periods(raster: Raster, layer: Layer, limits: Limits) -> dict[int, range]:
     """The days that each wanted step stands for; none for a layer that does not change."""
     single = raster.times is None or len(raster.times) == 1
-    if single and claim.start is not None and claim.end is not None:
-        return {0: period(claim.start, claim.end)}
+    if single and limits.days:
+        return {0: limits.days}
     if single and layer.cadence is None:
         return {}
     spans = (
         [_period_in_name(raster.name, layer)] if raster.times is None else _periods_of_steps(raster, layer)
     )
-    first, last = -np.inf if claim.start is None else claim.start, np.inf if claim.end is None else claim.end
-    wanted = {step: days for step, days in enumerate(spans) if days[-1] >= first and days[0] <= last}
+    wanted = {step: days for step, days in enumerate(spans) if limits.admit(days[0], days[-1])}
     if not wanted:
         raise WfcastError(f"{raster.name} holds nothing between --start and --end.")
     return wanted

@@ -17,10 +17,10 @@ from wfcast.errors import WfcastError
 from wfcast.geo.grids import lonlat_bounds
 from wfcast.geo.shapes import padded_box, parse_crs
 from wfcast.sources.archives import content_suffix
+from wfcast.sources.fills import without_fills
 
 GRIDDED_SUFFIXES = {".nc", ".nc4", ".zarr"}
-# Values that files use for "missing" without saying so. The last is where float fills begin.
-FILL_VALUES, HUGE = (-9999, -99999, -32768, -32767, -2147483648, -2147483647), 1e19
+
 # MODIS products state this scale, and mean "divide by it".
 MODIS_DIVISOR = 10_000
 
@@ -48,13 +48,6 @@ class Raster:
     @property
     def extent(self) -> Geometry:
         return padded_box(lonlat_bounds(self.grid), 0)
-
-
-def without_fills(values: np.ndarray) -> np.ndarray:
-    suspect = (values <= max(FILL_VALUES)) | (values > HUGE)
-    if suspect.any():
-        suspect &= np.isin(values, FILL_VALUES) | (np.abs(values) > HUGE)
-    return np.where(suspect, np.nan, values)
 
 
 def open_raster(path: Path, variable: str | None = None, crs: str | None = None, hint: str = "") -> Raster:
@@ -104,11 +97,7 @@ def _open_image(path: Path, variable: str | None, crs: str | None, hint: str) ->
             window = Window.from_slices(rows, cols, *source.shape)
             stored = source.read(band + 1, window=window, masked=True)
         values = stored.astype(np.result_type(stored.dtype, np.float32)).filled(np.nan)
-        return (
-            values
-            if (scale, offset) == (1, 0)
-            else np.where(np.isin(values, FILL_VALUES), np.nan, values * scale + offset)
-        )
+        return values if (scale, offset) == (1, 0) else without_fills(values) * scale + offset
 
     return Raster(path.name, grid, read, unit)
 

@@ -14,7 +14,7 @@ from wfcast.days import today
 from wfcast.errors import WfcastError
 from wfcast.periods import Calendar, month_of
 from wfcast.sources.axes import AXIS_WORDS, open_gridded
-from wfcast.sources.rasters import without_fills
+from wfcast.sources.fills import without_fills
 
 # Values in memory at once, unless the file's own chunks are larger.
 BLOCK_VALUES = 2**22

@@ -18,9 +18,9 @@ from wfcast.cube.sensors import VIIRS
 from wfcast.cube.workspace import DEFAULT_CELL_METRES, MANIFEST, SIMULATION, Workspace
 from wfcast.days import day_number
 from wfcast.errors import WfcastError
-from wfcast.geo.grids import cell_size, cells_inside, footprint, region_grid
+from wfcast.geo.cells import cells_inside, lonlat_at
+from wfcast.geo.grids import cell_size, footprint, region_grid
 from wfcast.geo.regions import Region
-from wfcast.geo.shapes import LONLAT, transformer
 
 FIRST_DAY = day_number("2024-06-01")
 # In the open Pacific, so that nobody mistakes it for a real place.
@@ -129,7 +129,7 @@ def _detect(rng: np.random.Generator, grid: GeoBox, day: int, steps: list[np.nda
     minutes, cells = np.repeat(PASS_MINUTES, list(map(len, seen))), np.concatenate(seen)
     pixels = rng.binomial(2, DETECTED_SHARE, len(cells))
     rows, cols = np.divmod(np.repeat(cells, pixels), grid.width) + rng.uniform(0.05, 0.95, (2, pixels.sum()))
-    lon, lat = transformer(str(grid.crs), LONLAT).transform(*(grid.affine @ (cols, rows)))
+    lon, lat = lonlat_at(cols, rows, grid)
     return pd.DataFrame(
         {
             "day": day,

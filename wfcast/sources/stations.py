@@ -17,15 +17,16 @@ from wfcast.cube.catalogue import Kind, Layer, layer_named
 from wfcast.cube.layers import add_piece, keep_pieces, storage_grid
 from wfcast.cube.units import CONVERSIONS, conversion, unit_choices
 from wfcast.cube.workspace import Workspace
+from wfcast.days import Limits
 from wfcast.errors import WfcastError
-from wfcast.geo.grids import cell_centres, to_grid_crs
-from wfcast.geo.shapes import LONLAT, lonlat_extent, padded_box, parse_crs, transformer
+from wfcast.geo.bearings import to_components
+from wfcast.geo.cells import cell_centres, to_grid_crs
+from wfcast.geo.shapes import lonlat_extent, padded_box
 from wfcast.sources.cimis import CIMIS_LAYERS, is_cimis, read_cimis
 from wfcast.sources.dates import to_timestamps
-from wfcast.sources.file_coverage import Claim
-from wfcast.sources.fire_files import Layout
+from wfcast.sources.fills import without_fills
 from wfcast.sources.layer_files import MOST_IMPOSSIBLE
-from wfcast.sources.rasters import FILL_VALUES
+from wfcast.sources.located import EASTING, LONGITUDE, Layout, positions
 from wfcast.sources.tables import Table, read_table, to_numbers
 
 # A station counts up to this far away, and beyond it from any a cell is unknown.
@@ -45,7 +46,6 @@ STATION = (
     "station name",
 )
 DATE = ("date", "day", "datetime", "time")
-LONGITUDE, LATITUDE = ("longitude", "lon", "long", "lng", "x"), ("latitude", "lat", "y")
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class StationRequest:
     unit: str | None
     places: Path | None
     layout: Layout
-    claim: Claim
+    limits: Limits
 
 
 def read_stations(paths: list[Path], request: StationRequest) -> tuple[pd.DataFrame, Counter[str]]:
@@ -67,11 +67,10 @@ def read_stations(paths: list[Path], request: StationRequest) -> tuple[pd.DataFr
     files = [path for path in paths if request.places is None or not path.samefile(request.places)] or paths
     dropped: Counter[str] = Counter()
     parts = [part for path in files for part in _readings(path, request, places, dropped)]
-    readings, claim = pd.concat(parts, ignore_index=True), request.claim
-    first, last = -np.inf if claim.start is None else claim.start, np.inf if claim.end is None else claim.end
+    readings = pd.concat(parts, ignore_index=True)
     for reason, unwanted in {
         "no date": readings.day.isna(),
-        "outside --start and --end": ~readings.day.between(first, last),
+        "outside --start and --end": ~request.limits.admit(readings.day),
         "no value, an impossible one, or one flagged as faulty": readings.value.isna(),
         "no position": ~(readings.lon.between(-180, 360) & readings.lat.between(-90, 90)),
         "duplicate": readings.duplicated(),
@@ -119,7 +118,12 @@ def _where(table: Table, layout: Layout, places: pd.DataFrame | None) -> pd.Data
     days = (to_timestamps(dates, layout.date_order, table.name) - pd.Timestamp(0, tz="UTC")).days
     if places is not None:
         return _located(pd.DataFrame({"station": _names(table), "day": days}), places)
-    lon, lat = _coordinates(table, layout)
+    if table.find(layout.x_column or "", *LONGITUDE, *EASTING) is None:
+        raise WfcastError(
+            f"{table.name} has no column of longitudes. Name it with --x-column, or give a table of places with "
+            f"--stations. {table.listing()}"
+        )
+    lon, lat = positions(table, layout)
     return pd.DataFrame(
         {
             "station": [f"at {x}, {y}" for x, y in zip(lon, lat, strict=True)],
@@ -135,7 +139,7 @@ def _located(readings: pd.DataFrame, places: pd.DataFrame) -> pd.DataFrame:
 
 
 def _places(table: Table, layout: Layout) -> pd.DataFrame:
-    lon, lat = _coordinates(table, layout)
+    lon, lat = positions(table, layout)
     heights = table.find("elev")  # in feet, as CIMIS lists it; only its humidity needs that
     places = pd.DataFrame(
         {
@@ -154,17 +158,6 @@ def _names(table: Table) -> np.ndarray:
     """A spreadsheet turns 007 into 7 or 7.0, and it stays the same station."""
     names = _required(table, None, STATION, "stations", "Name that column `station`.")
     return names.str.replace(r"^0*(\d+)([.,]0+)?$", r"\1", regex=True).str.lower().to_numpy(object)
-
-
-def _coordinates(table: Table, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
-    remedy = "Name it with --x-column and --y-column, or give a table of places with --stations."
-    x = to_numbers(_required(table, layout.x_column, LONGITUDE, "longitudes", remedy))
-    y = to_numbers(_required(table, layout.y_column, LATITUDE, "latitudes", remedy))
-    if layout.crs:
-        return transformer(str(parse_crs(layout.crs)), LONLAT).transform(x, y)
-    if (np.abs(y) > 90).any() and not (np.abs(y) <= 90).any():
-        raise WfcastError(f"The latitudes in {table.name} are not degrees. Check the columns, or give --crs.")
-    return x, y
 
 
 def _required(table: Table, named: str | None, usual: tuple[str, ...], what: str, remedy: str) -> pd.Series:
@@ -195,7 +188,7 @@ def _values(table: Table, request: StationRequest) -> dict[str, tuple[np.ndarray
 
 def _checked(values: np.ndarray, unit: str | None, layer: Layer, file: str) -> np.ndarray:
     scale, offset = conversion(unit, layer)
-    values, (low, high) = np.where(np.isin(values, FILL_VALUES), np.nan, values) * scale + offset, layer.valid
+    values, (low, high) = without_fills(values) * scale + offset, layer.valid
     impossible = (values < low) | (values > high)
     # One value repeated is a code for "missing"; many different ones mean a wrong unit.
     if impossible.sum() > MOST_IMPOSSIBLE * np.isfinite(values).sum() and np.ptp(values[impossible]) > 0:
@@ -242,7 +235,7 @@ def station_weights(x: np.ndarray, y: np.ndarray, grid: GeoBox) -> csr_array:
 
 
 def _interpolated(weights: csr_array, values: np.ndarray, layer: Layer) -> np.ndarray:
-    parts = [np.sin(np.radians(values)), np.cos(np.radians(values))] if layer.is_direction else [values]
+    parts = to_components(values) if layer.is_direction else [values]
     total = weights @ np.isfinite(values)
     sums = np.array([weights @ np.nan_to_num(part) for part in parts])
     return (sums / np.where(total > 0, total, np.nan)).astype(np.float32)

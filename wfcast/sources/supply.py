@@ -2,13 +2,12 @@
 
 import logging
 from collections.abc import Sequence
-from datetime import date
 
 from wfcast.cube.catalogue import CATALOGUE
 from wfcast.cube.ledger import Ledger
 from wfcast.cube.sensors import MODIS, SENSORS, VIIRS
 from wfcast.cube.workspace import EARTH_ENGINE, OPEN, REMOTE_SOURCES, Workspace
-from wfcast.days import day_number, describe, period, to_date, today
+from wfcast.days import Limits, day_number, describe, to_date, today, year_days
 from wfcast.errors import WfcastError
 
 log = logging.getLogger(__name__)
@@ -78,22 +77,22 @@ def default_period(workspace: Workspace) -> range | None:
     if workspace.source not in REMOTE_SOURCES:
         return None
     year = to_date(today() - YEAR_LAG_DAYS[workspace.source]).year
-    return range(day_number(date(year - ANALYSIS_YEARS, 1, 1)), day_number(date(year, 1, 1)))
+    return range(year_days(year - ANALYSIS_YEARS).start, year_days(year).start)
 
 
 def ensure_analysis(
-    workspace: Workspace, first: int | None, last: int | None, sensor: str | None, offline: bool
-) -> tuple[int | None, int | None, str | None]:
-    """Settle an analysis's first day, last day and sensor, and fetch those fires.
+    workspace: Workspace, limits: Limits, sensor: str | None, offline: bool
+) -> tuple[Limits, str | None]:
+    """Settle an analysis's days and sensor, and fetch those fires.
 
     A remote source gives each a stated default, so that the result does not depend on what happens to be stored.
     """
     if usual := default_period(workspace):
-        last = usual[-1] if last is None else last
-        first = min(usual[0], last + 1 - len(usual)) if first is None else first
-        sensor = sensor or (VIIRS if first >= FIRST_VIIRS_DAY else MODIS)
-        ensure(workspace, period(first, last), sensors=[sensor], offline=offline)
-    return first, last, sensor
+        last = usual[-1] if limits.last is None else limits.last
+        first = min(usual[0], last + 1 - len(usual)) if limits.first is None else limits.first
+        limits, sensor = Limits(first, last), sensor or (VIIRS if first >= FIRST_VIIRS_DAY else MODIS)
+        ensure(workspace, limits.days, sensors=[sensor], offline=offline)
+    return limits, sensor
 
 
 def how_to_get(workspace: Workspace, days: range) -> str:

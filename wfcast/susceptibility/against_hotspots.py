@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from wfcast.clustering.significance import DEFAULT_BAND_CELLS, HOT, grid_hotspots
+from wfcast.geo.cells import cells_at
 from wfcast.geo.grids import cell_size
-from wfcast.susceptibility.subject import Subject, cell_means, cells_at
+from wfcast.susceptibility.subject import Subject, cell_means
 from wfcast.susceptibility.validation import THRESHOLD, confusion
 
 # The classes of the map. Where a cell shows several rows, the highest wins, so that no miss is hidden.

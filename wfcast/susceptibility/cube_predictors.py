@@ -7,15 +7,15 @@ from functools import partial
 import numpy as np
 from odc.geo.geobox import GeoBox
 
-from wfcast.clustering.counts import analysis_grid
 from wfcast.cube.catalogue import LAYER_SETS, layer_named
 from wfcast.cube.layers import LayerStore
 from wfcast.cube.sensors import REPORTED
 from wfcast.cube.workspace import Workspace
 from wfcast.features.fire_weather import Noon, daily_fire_weather, noon_weather
-from wfcast.geo.grids import cell_centres, cell_size, footprint
-from wfcast.geo.shapes import LONLAT, transformer
-from wfcast.geo.terrain import air_pressure
+from wfcast.geo.air import air_pressure
+from wfcast.geo.bearings import to_bearing
+from wfcast.geo.cells import cell_centres, to_lonlat
+from wfcast.geo.grids import analysis_grid, cell_size, footprint
 from wfcast.parallel import run_tasks
 from wfcast.progress import track
 from wfcast.sources.rasters import Raster
@@ -82,7 +82,7 @@ def _as_raster(store: LayerStore, name: str, grid: GeoBox) -> Raster:
 
     def read(step: int, rows: slice, cols: slice) -> np.ndarray:
         values = store.latest(name, periods[step][-1] if periods else 0, grid[rows, cols])
-        return np.degrees(np.arctan2(*values)) % 360 if len(values) == 2 else values[0]
+        return to_bearing(*values) if len(values) == 2 else values[0]
 
     middles = np.array([days[len(days) // 2] for days in periods], "datetime64[D]")
     return Raster(name, grid, read, times=middles if periods else None)
@@ -123,7 +123,7 @@ def _sum_of_season(store: LayerStore, grid: GeoBox, counted: np.ndarray, held: l
     """The sum of the index over the `counted` days, and how many of them each cell knows."""
     days = [day for day in held if counted[0] - SPIN_UP_DAYS <= day <= counted[-1]]
     pressure = air_pressure(store.latest("elevation", days[-1], grid)[0])
-    latitude = transformer(str(grid.crs), LONLAT).transform(*cell_centres(grid))[1]
+    latitude = to_lonlat(*cell_centres(grid), grid)[1]
 
     def read(name: str, day: int) -> np.ndarray:
         parts = [store.latest(layer, day, grid)[0] for layer in _layers_of(store, name)]

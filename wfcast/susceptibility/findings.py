@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from wfcast.errors import WfcastError
+from wfcast.geo.cells import centres_of, to_grid_crs
 from wfcast.geo.distances import describe_distance
-from wfcast.geo.grids import cell_size, to_grid_crs
+from wfcast.geo.grids import cell_size
+from wfcast.geo.places import Place
 from wfcast.susceptibility.fitting import Fitted
 from wfcast.susceptibility.predictors import is_category
-from wfcast.susceptibility.subject import Subject, centres_of
+from wfcast.susceptibility.subject import Subject
 
 SHAP_SCALE = "the forest's balanced score, from 0 to 1, before it is corrected to a probability"
 # Among scattered rows, a place is explained by the nearest within this distance.
 NEAR_METRES = 25_000
-
-Place = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -73,18 +73,6 @@ class Findings:
             "shap": dict(zip(self.names, self.shap[rows].mean(axis=0).tolist(), strict=True)),
             "values": {name: value if value == value else None for name, value in values.items()},
         }
-
-
-def parse_place(place: str | Place) -> Place:
-    try:
-        lon, lat = map(float, place.split(",") if isinstance(place, str) else place)
-    except (ValueError, TypeError):
-        lon = lat = np.nan
-    if not (-180 <= lon <= 360 and abs(lat) <= 90):
-        raise WfcastError(
-            f"{place!r} is not a place. Give LON,LAT in degrees, longitude first: --at -3.9,39.9."
-        )
-    return lon, lat
 
 
 def rows_at(subject: Subject, place: Place) -> tuple[np.ndarray, float]:

@@ -110,7 +110,7 @@ def fit(subject: Subject, choice: Choice, design: Design, season: str | None) ->
     return Fitted(Model(forest, card), frame, rows, score, metrics, held_out, folds)
 
 
-def apply(model: Model, subject: Subject) -> Fitted:
+def apply_saved(model: Model, subject: Subject) -> Fitted:
     frame = pd.DataFrame({one.name: _column(one.name, subject.predictors) for one in model.card.predictors})
     rows = encode(frame, model.card.predictors)
     score, metrics = model.forest.predict(rows), {}

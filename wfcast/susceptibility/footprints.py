@@ -9,7 +9,7 @@ import shapely
 from odc.geo.geobox import GeoBox
 from scipy.spatial import KDTree
 
-from wfcast.susceptibility.subject import cells_at, centres_of
+from wfcast.geo.cells import cells_at, centres_of
 
 # Points are the centres of a lattice's cells if this share have a neighbour at the usual distance, give or take.
 LATTICE_SHARE, LATTICE_TOLERANCE = 0.9, 0.15

@@ -7,26 +7,27 @@ import numpy as np
 import shapely
 from odc.geo.geobox import GeoBox
 
-from wfcast.clustering.counts import EVENTS, FireCounts, analysis_grid, count_fires
+from wfcast.clustering.counts import EVENTS, FireCounts, FireRecords
 from wfcast.cube.sensors import REPORTED
 from wfcast.cube.workspace import Workspace
 from wfcast.days import describe
 from wfcast.errors import WfcastError
+from wfcast.geo.cells import cells_inside, centres_of
 from wfcast.geo.distances import describe_distance
-from wfcast.geo.grids import cells_inside, equal_area_crs, project_onto
+from wfcast.geo.grids import analysis_grid, equal_area_crs, project_onto
 from wfcast.geo.regions import Region
 from wfcast.geo.shapes import project
 from wfcast.sources.supply import ensure_analysis
 from wfcast.susceptibility.gathering import Scope, check_size, gather_predictors
 from wfcast.susceptibility.sites import Sites
-from wfcast.susceptibility.subject import Subject, centres_of
+from wfcast.susceptibility.subject import Subject
 
 log = logging.getLogger(__name__)
 
 
 def of_workspace(workspace: Workspace, scope: Scope) -> Subject:
-    first, last, sensor = ensure_analysis(workspace, scope.first, scope.last, scope.sensor, scope.offline)
-    scope = replace(scope, first=first, last=last, sensor=sensor)
+    limits, sensor = ensure_analysis(workspace, scope.limits, scope.sensor, scope.offline)
+    scope = replace(scope, limits=limits, sensor=sensor)
     fires = _fires(workspace, scope)
     if fires is None:
         outline = project_onto(scope.region.outline, workspace.grid) if scope.region else workspace.outline
@@ -49,14 +50,8 @@ def of_region(region: Region, scope: Scope) -> Subject:
 
 
 def _count(workspace: Workspace, scope: Scope) -> FireCounts:
-    return count_fires(
-        workspace,
-        scope.cell_metres,
-        scope.count,
-        first=scope.first,
-        last=scope.last,
-        sensor=scope.sensor,
-        region=scope.region,
+    return FireRecords(workspace, scope.cell_metres, scope.limits, scope.sensor, scope.region).count(
+        scope.count
     )
 
 
@@ -88,7 +83,9 @@ def _of_area(
     if outline.is_empty:
         raise WfcastError(f"{name} lies outside the workspace. Check --region.")
     grid = analysis_grid(outline, crs, scope.cell_metres)
-    subject = _of_cells(name, np.flatnonzero(cells_inside(outline, grid)), grid, scope, scope.days, workspace)
+    subject = _of_cells(
+        name, np.flatnonzero(cells_inside(outline, grid)), grid, scope, scope.limits.days, workspace
+    )
     return replace(subject, outline=outline).where_known()
 
 

@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from wfcast.clustering.counts import analysis_grid
 from wfcast.errors import WfcastError
-from wfcast.geo.grids import cells_inside, equal_area_crs
+from wfcast.geo.cells import cells_inside, centres_of
+from wfcast.geo.grids import analysis_grid, equal_area_crs
 from wfcast.geo.regions import Region
 from wfcast.geo.shapes import LONLAT, lonlat_extent, padded_box, project, transformer
-from wfcast.sources.fire_files import Layout
+from wfcast.sources.located import Layout
 from wfcast.susceptibility.footprints import Footprints
 from wfcast.susceptibility.gathering import Scope, check_size, gather_predictors
 from wfcast.susceptibility.labelled import Located, read_label, read_located, read_predictors
 from wfcast.susceptibility.sites import Sites
-from wfcast.susceptibility.subject import Subject, centres_of
+from wfcast.susceptibility.subject import Subject
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from odc.geo.geobox import GeoBox
 
 from wfcast.clustering.counts import EVENTS
 from wfcast.cube.workspace import Workspace
-from wfcast.days import period
+from wfcast.days import Limits
 from wfcast.errors import WfcastError
 from wfcast.geo.distances import describe_distance
 from wfcast.geo.grids import cell_size, lonlat_bounds
@@ -34,8 +34,7 @@ class Scope:
 
     cell_metres: float = DEFAULT_CELL_METRES
     region: Region | None = None
-    first: int | None = None
-    last: int | None = None
+    limits: Limits = field(default_factory=Limits)
     season: str | None = None
     files: PredictorFiles = field(default_factory=PredictorFiles)
     choice: Choice = field(default_factory=Choice)
@@ -46,10 +45,6 @@ class Scope:
     applying: bool = False
     # Whether that forest's predictors were read at points, and not over cells. None leaves it to the input.
     points: bool | None = None
-
-    @property
-    def days(self) -> range | None:
-        return None if self.first is None or self.last is None else period(self.first, self.last)
 
 
 def check_size(grid: GeoBox) -> GeoBox:

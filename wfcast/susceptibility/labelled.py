@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from wfcast.errors import WfcastError
-from wfcast.sources.archives import data_files
-from wfcast.sources.fire_files import (
+from wfcast.sources.fills import FILL_VALUES, HUGE, without_fills
+from wfcast.sources.located import (
     EASTING,
     LATITUDE,
     LONGITUDE,
@@ -17,9 +17,9 @@ from wfcast.sources.fire_files import (
     SHAPE,
     Layout,
     positions,
-    read_any,
+    read_one,
+    refuse_if_ragged,
 )
-from wfcast.sources.rasters import FILL_VALUES, HUGE
 from wfcast.sources.tables import MISSING, Table, plain, to_numbers
 from wfcast.susceptibility.choice import Choice, among
 from wfcast.susceptibility.predictors import MAX_LEVELS, MAX_PREDICTORS, is_category
@@ -53,15 +53,9 @@ class Located:
 
 
 def read_located(path: Path, layout: Layout) -> Located:
-    with data_files([path]) as files:
-        if len(files) > 1:
-            raise WfcastError(f"{path.name} holds {len(files)} data files. Name the one table.")
-        table = read_any(files[0], layout)
+    table = read_one(path, layout)
     table.cells = table.cells.reset_index(drop=True)
-    if table.ragged > len(table.cells) / 20:
-        raise WfcastError(
-            f"{table.ragged:,} rows in {table.name} have more or fewer cells than its header. Check its separators."
-        )
+    refuse_if_ragged(table)
     if table.cells.empty:
         raise WfcastError(f"{table.name} has no rows.")
     layout = replace(
@@ -141,7 +135,7 @@ def _typed(name: str, text: pd.Series, choice: Choice) -> pd.Series:
     """Floats, or lower-case text for a category, with NaN where a value is missing."""
     text = text.str.normalize("NFKC")
     numbers = to_numbers(text)
-    blank = _is_blank(text) | np.isin(numbers, FILL_VALUES) | (np.abs(numbers) > HUGE)
+    blank = _is_blank(text) | (np.isnan(without_fills(numbers)) & ~np.isnan(numbers))
     words = ~blank & np.isnan(numbers)
     category = choice.says_category(name)
     if category or (category is None and words.sum() > MOSTLY * (~blank).sum()):

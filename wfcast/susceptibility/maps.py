@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from wfcast.geo.cells import to_lonlat
 from wfcast.geo.distances import describe_distance
 from wfcast.geo.grids import cell_size
-from wfcast.geo.shapes import LONLAT, transformer
 from wfcast.products.cog import Band, write_cog
 from wfcast.products.legends import Legend, write_qgis_style
 from wfcast.products.maps import Caption, write_map
@@ -95,7 +95,7 @@ def write_places(folder: Path, found: Findings) -> list[Path]:
     if len(subject.x) > SPREADSHEET_ROWS:
         log.info("There are more places than a spreadsheet has rows, so places.csv is not written.")
         return []
-    lon, lat = transformer(str(subject.grid.crs), LONLAT).transform(subject.x, subject.y)
+    lon, lat = to_lonlat(subject.x, subject.y, subject.grid)
     whole = {"fire": subject.fire} | fitted.folds
     results = {"probability": found.probability, "score": fitted.score}
     if fitted.held_out is not None:

@@ -9,13 +9,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from wfcast.geo.distances import describe_distance
-from wfcast.products.figures import figure
+from wfcast.products.figures import LOWERS, RAISES, figure
 from wfcast.susceptibility.findings import Findings
 from wfcast.susceptibility.legends import short
 from wfcast.susceptibility.predictors import encode, is_category, player_of
 from wfcast.susceptibility.validation import SCORES, THRESHOLD
 
-RAISES, LOWERS, GREY = "#b2182b", "#2166ac", "#999999"
+GREY = "#999999"
 BACKING = {"facecolor": "white", "edgecolor": "none", "pad": 1}
 EFFECT = "SHAP value: effect on the balanced score"
 MOST_PREDICTORS, MOST_LEVELS = 20, 12

@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from wfcast.arguments import PathLike, as_path, several
 from wfcast.errors import WfcastError
-from wfcast.files import PathLike
 from wfcast.geo.grids import footprint
 from wfcast.geo.shapes import LONLAT, transformer
 from wfcast.sources.archives import VECTOR_SUFFIXES, content_suffix, data_files, is_raster
-from wfcast.sources.fire_files import Layout
+from wfcast.sources.located import Layout
 from wfcast.sources.rasters import open_raster
 from wfcast.sources.tables import read_table, to_numbers
 from wfcast.susceptibility.choice import Choice
@@ -85,11 +85,11 @@ class PredictorFiles:
 
     def _named(self) -> Iterator[tuple[str, Path]]:
         if isinstance(self.specs, Mapping):
-            yield from ((name, Path(path)) for name, path in self.specs.items())
+            yield from ((name, as_path(path)) for name, path in self.specs.items())
             return
-        for spec in [self.specs] if isinstance(self.specs, str | Path) else self.specs:
+        for spec in several(self.specs):
             name, equals, path = str(spec).partition("=")
-            yield (name, Path(path).expanduser()) if equals and not Path(spec).exists() else ("", Path(spec))
+            yield (name, as_path(path)) if equals and not Path(spec).exists() else ("", as_path(spec))
 
     def _layer(self, name: str, paths: Sequence[Path], variable: str | None, unit: str | None) -> RasterLayer:
         rasters = [self._with_crs(partial(open_raster, path, variable, hint=name)) for path in paths]

@@ -13,11 +13,13 @@ from odc.geo.geobox import GeoBox
 
 from wfcast.cube.catalogue import CATALOGUE, Kind, Layer
 from wfcast.errors import WfcastError
+from wfcast.geo.bearings import to_bearing
 from wfcast.geo.grids import cell_size, chunk_slices, window
 from wfcast.geo.resampling import SOURCE_SIDE, fineness, resample, source_window
 from wfcast.geo.terrain import slope
+from wfcast.sources.fills import HUGE
 from wfcast.sources.layer_files import layer_on
-from wfcast.sources.rasters import HUGE, Raster
+from wfcast.sources.rasters import Raster
 from wfcast.susceptibility.choice import SHARE_OF, Choice
 from wfcast.susceptibility.predictors import MAX_LEVELS
 from wfcast.susceptibility.seasons import Season
@@ -103,7 +105,7 @@ class RasterLayer:
         mean = mean_of(values(raster, step) for raster, step in steps)
         for reason, count in (+dropped).items():
             log.warning(f"{count:,} cells of {layer.name} count as missing: {reason}.")
-        return np.degrees(np.arctan2(*mean)) % 360 if layer.is_direction else mean[0]
+        return to_bearing(*mean) if layer.is_direction else mean[0]
 
     def _classes(self, steps: Sequence[tuple[Raster, int]], grid: GeoBox, choice: Choice) -> list[float]:
         """The codes that occur, if the layer is one of classes. Unless told, a few whole numbers mean that it is."""

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 from odc.geo.geobox import GeoBox
 
-from wfcast.geo.grids import locate
+from wfcast.geo.cells import cells_at, locate
 from wfcast.geo.resampling import in_source_cells
-from wfcast.susceptibility.subject import cells_at
 
 # The side of the windows in which a raster is read for points.
 WINDOW = 1024

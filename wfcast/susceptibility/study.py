@@ -8,21 +8,23 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from wfcast.arguments import PathLike, as_path, check_choice, comma_list
 from wfcast.clustering.counts import EVENTS, UNITS, scratch_workspace
 from wfcast.cube.workspace import MANIFEST, Workspace, workspace_path
-from wfcast.days import DateLike, optional_day, to_date
+from wfcast.days import DateLike, Limits, to_date
 from wfcast.errors import WfcastError
-from wfcast.files import PathLike, write_json
+from wfcast.files import write_json
 from wfcast.forecast.scores import reported
 from wfcast.geo.distances import describe_distance, to_metres
 from wfcast.geo.grids import cell_size
+from wfcast.geo.places import Place, parse_place
 from wfcast.geo.regions import RegionLike, resolve_region
-from wfcast.sources.fire_files import Layout
+from wfcast.sources.located import Layout
 from wfcast.susceptibility import from_cells, maps, plots
 from wfcast.susceptibility.against_hotspots import compare_with_hotspots
 from wfcast.susceptibility.choice import Choice
-from wfcast.susceptibility.findings import SHAP_SCALE, Findings, Place, parse_place, rows_at
-from wfcast.susceptibility.fitting import Design, apply, fit
+from wfcast.susceptibility.findings import SHAP_SCALE, Findings, rows_at
+from wfcast.susceptibility.fitting import Design, apply_saved, fit
 from wfcast.susceptibility.from_table import of_table
 from wfcast.susceptibility.gathering import DEFAULT_CELL_METRES, Scope
 from wfcast.susceptibility.growing import Growth
@@ -94,34 +96,31 @@ def occurrence(
     `predictors` adds rasters and vectors to any of these. docs/occurrence.md describes every option.
     """
     _check_numbers(folds=folds, repeats=repeats, pimp=pimp, trees=trees, depth=depth)
-    if count not in UNITS:
-        raise WfcastError(f"--count must be one of {', '.join(UNITS)}, not {count!r}.")
     block_metres = BLOCK_METRES if block_size is None else to_metres(block_size)
     design = Design(folds, repeats, block_metres, pimp, Growth(trees, depth, seed), scheduler)
     places = _places(at)
-    saved = None if model is None else Model.load(Path(model))
-    choice = Choice(_names(features), _names(categorical), _names(numeric), _names(trust))
+    saved = None if model is None else Model.load(as_path(model))
+    choice = Choice(comma_list(features), comma_list(categorical), comma_list(numeric), comma_list(trust))
+    layout = Layout(sensor, crs, x_column, y_column, date_column, date_order=date_order)
     scope = Scope(
         cell_metres=_cell_metres(grid, saved),
         region=None if region is None else resolve_region(region),
-        first=optional_day(start),
-        last=optional_day(end),
+        limits=Limits.of(start, end),
         season=season or (saved.card.season if saved else None),
         files=PredictorFiles(predictors, crs, variables or {}, units or {}),
         choice=Choice.of_model(saved.card.predictors) if saved else choice,
-        sensor=sensor,
-        count=count,
+        sensor=layout.sensor,
+        count=check_choice("count", count, UNITS),
         offline=offline,
         applying=saved is not None,
         points=saved.card.points if saved else None,
     )
-    layout = Layout(sensor, crs, x_column, y_column, date_column, date_order=date_order)
     subject = _gather(table, label, fires, workspace, covers, layout, scope)
     folder = _folder(out, subject, saved)
     for place in places:
         rows_at(subject, place)
 
-    fitted = apply(saved, subject) if saved else fit(subject, choice, design, season)
+    fitted = apply_saved(saved, subject) if saved else fit(subject, choice, design, season)
     log.info(f"Explaining {len(fitted.rows):,} places.")
     shap = fitted.model.forest.shap(fitted.rows, player_of(fitted.model.card.predictors), scheduler)
     found = Findings(subject, fitted, shap)
@@ -132,12 +131,6 @@ def _check_numbers(**numbers: int) -> None:
     for name, (least, most) in LIMITS.items():
         if not least <= numbers[name] <= most:
             raise WfcastError(f"--{name} must lie between {least} and {most:,}, and is {numbers[name]}.")
-
-
-def _names(names: Names) -> list[str]:
-    return (
-        [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else list(names)
-    )
 
 
 def _places(at: Any) -> list[Place]:
@@ -170,9 +163,9 @@ def _gather(
                 "Give either a table of places with --label COLUMN, which says which of them burned, "
                 "or a list of fires with --fires FILE."
             )
-        if scope.first is not None or scope.last is not None:
+        if scope.limits:
             raise WfcastError("--start and --end do not select a table's rows. Filter the table itself.")
-        return of_table(Path(table), label, layout, scope)
+        return of_table(as_path(table), label, layout, scope)
     if label:
         raise WfcastError("--label names a column of a table, and no table was given.")
     if fires:
@@ -185,7 +178,9 @@ def _gather(
 
 def _folder(out: PathLike | None, subject: Subject, saved: Model | None) -> Path:
     name = "occurrence-applied" if saved else "occurrence"
-    folder = Path(out) if out else subject.workspace / name if subject.workspace else Path(f"wfcast-{name}")
+    folder = (
+        as_path(out) if out else subject.workspace / name if subject.workspace else Path(f"wfcast-{name}")
+    )
     if saved and (folder / MODEL_FILE).exists():
         raise WfcastError(
             f"{folder} holds a fitted study, whose results would be lost. Choose another --out."

@@ -10,7 +10,6 @@ from odc.geo.geobox import GeoBox
 from shapely import Geometry
 
 from wfcast.errors import WfcastError
-from wfcast.geo.grids import apply, locate
 
 log = logging.getLogger(__name__)
 
@@ -83,17 +82,6 @@ class Subject:
     def paint(self, values: np.ndarray) -> np.ndarray:
         """A value of each row as a plane on the grid."""
         return cell_means(self.cells, values[self.rows], self.grid)
-
-
-def cells_at(x: np.ndarray, y: np.ndarray, grid: GeoBox) -> np.ndarray:
-    """The flat index of each point's cell, or -1 off the grid."""
-    row, col, on_grid = locate(x, y, grid)
-    return np.where(on_grid, np.floor(row) * grid.width + np.floor(col), -1).astype(np.intp)
-
-
-def centres_of(cells: np.ndarray, grid: GeoBox) -> tuple[np.ndarray, np.ndarray]:
-    row, col = np.divmod(cells, grid.width)
-    return apply(grid.affine, col + 0.5, row + 0.5)
 
 
 def cell_means(cells: np.ndarray, values: np.ndarray, grid: GeoBox) -> np.ndarray:

@@ -6,9 +6,9 @@ Positions here are rows of (day, x, y), in pixel widths.
 """
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
+
+from wfcast.geo.linking import groups_within
 
 # Pixels of one footprint lie this near another of them: sinusoidal rows are strongly sheared.
 REACH = 3
@@ -26,9 +26,7 @@ def detections_of(pixels: np.ndarray, tags: np.ndarray) -> np.ndarray:
     """Number each pixel's detection: near pixels of one day share one if their tags are equal."""
     rank = np.unique(tags, return_inverse=True)[1]
     points = np.column_stack([pixels * [APART, 1, 1], rank * APART])
-    first, second = KDTree(points).query_pairs(REACH, output_type="ndarray").T
-    links = coo_array((np.ones(len(first)), (first, second)), shape=(len(pixels), len(pixels)))
-    return connected_components(links, directed=False)[1]
+    return groups_within(points, REACH)
 
 
 def centres(pixels: np.ndarray, detection: np.ndarray, least_pixels: int) -> np.ndarray:

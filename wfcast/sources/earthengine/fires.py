@@ -27,8 +27,8 @@ from wfcast.cube.sensors import MODIS, UNNAMED, VIIRS
 from wfcast.cube.workspace import Workspace
 from wfcast.days import runs, today
 from wfcast.errors import WfcastError
-from wfcast.geo.grids import cell_centres, cell_size, footprint, to_grid_crs
-from wfcast.geo.shapes import LONLAT, transformer
+from wfcast.geo.cells import cell_centres, to_grid_crs, to_lonlat
+from wfcast.geo.grids import cell_size, footprint
 from wfcast.sources.earthengine.centres import buried, centres, detections_of
 from wfcast.sources.earthengine.client import Account, TooLarge, compute_value, connect, crs_text, halves
 from wfcast.sources.earthengine.listing import DAY_MILLISECONDS, Image, Listing, Step, during
@@ -193,7 +193,7 @@ class FireRead:
             places, np.where(table[product.tag] > 0, table[product.tag], -1 - table.index)
         )
         middles = centres(places, detection, product.least_pixels)
-        lon, lat = transformer(str(self.grid.crs), LONLAT).transform(*middles[:, 1:].T * product.metres)
+        lon, lat = to_lonlat(middles[:, 1] * product.metres, middles[:, 2] * product.metres, self.grid)
         found = table.groupby(detection).max().assign(lon=lon, lat=lat)
         return (
             pd.concat([found, table[buried(places, middles)]], ignore_index=True)

@@ -15,6 +15,7 @@ from wfcast.cube.layers import add_piece, keep_fetched, storage_grid
 from wfcast.cube.ledger import Ledger
 from wfcast.cube.workspace import Workspace
 from wfcast.days import today
+from wfcast.geo.bearings import to_components
 from wfcast.geo.grids import cell_size, lonlat_bounds
 from wfcast.geo.regions import share_in_lower_48
 from wfcast.sources.earthengine import listing
@@ -140,5 +141,5 @@ def layer_values(need: Need, read: Read, packed: np.ndarray, step: int) -> np.nd
         values = values.reshape(-1, samples, read.grid.width // samples, samples).mean(axis=(1, 3))
     values = np.clip(values * origin.scale + origin.offset, *need.layer.valid, dtype=np.float32)
     if need.layer.is_direction:
-        return np.array([np.sin(np.radians(values)), np.cos(np.radians(values))])
+        return to_components(values)
     return values[None]

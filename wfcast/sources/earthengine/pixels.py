@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from datetime import date
 from itertools import groupby
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from odc.geo.geobox import GeoBox
 
 from wfcast.cube.assets import Asset, Band, Form, Packing
-from wfcast.days import day_number
+from wfcast.days import year_days
 from wfcast.errors import WfcastError
 from wfcast.sources.earthengine.client import Account, TooLarge, compute_pixels, connect, halves
 from wfcast.sources.earthengine.listing import Step, during
@@ -166,5 +165,4 @@ def _static_image(asset: Asset, names: list[str]) -> Any:
         return canvas
     if asset.year is None:
         return ee.ImageCollection(asset.ids[0]).mosaic().select(names)
-    year = range(day_number(date(asset.year, 1, 1)), day_number(date(asset.year + 1, 1, 1)))
-    return during(asset.ids[0], year).mosaic().select(names)
+    return during(asset.ids[0], year_days(asset.year)).mosaic().select(names)

@@ -5,7 +5,6 @@ import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from datetime import date
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,12 +17,14 @@ from odc.geo.geobox import GeoBox
 from wfcast.cube.coverage import Span, Status
 from wfcast.cube.screening import Revision
 from wfcast.cube.sensors import MODIS, UNNAMED, VIIRS
-from wfcast.days import day_number, runs, to_date, today
+from wfcast.days import Limits, day_number, runs, to_date, today, year_days
 from wfcast.errors import WfcastError
-from wfcast.geo.grids import locate, lonlat_bounds, project_onto, to_grid_crs
+from wfcast.geo.cells import locate, to_grid_crs
+from wfcast.geo.grids import lonlat_bounds, project_onto
 from wfcast.geo.shapes import lonlat_box
 from wfcast.sources.file_coverage import Claim, file_spans
-from wfcast.sources.fire_files import Layout, read_fire_file
+from wfcast.sources.fire_files import read_fire_file
+from wfcast.sources.located import Layout
 from wfcast.sources.open.services import address, download, excerpt, size_of
 from wfcast.sources.plans import Delivery, Job, last_whole_day, no_records
 
@@ -134,7 +135,9 @@ def _deliver_feed(stream: Stream, grid: GeoBox, area: shapely.Geometry, content:
         return Delivery({})  # a continent is never without fire for a week: the satellite is out
     # A feed that stopped before its time speaks for nothing after, nor for all of its last day.
     first, last = max(days.start, records.day.min()), days[-1] if records.day.max() >= days[-1] else None
-    spans = file_spans(records.assign(provisional=True), Claim(first, last, area), f"{stream.name} feed")
+    spans = file_spans(
+        records.assign(provisional=True), Claim(Limits(first, last), area), f"{stream.name} feed"
+    )
     return _delivery(stream, grid, records, spans, RECENT)
 
 
@@ -159,7 +162,7 @@ def archive_job(
             "%s has no file of %d for %s, whose fires stay unknown.", stream.name, year, ", ".join(absent)
         )
     days = year_days(year)
-    claim = Claim(days[0], days[-1], lonlat_box(*lonlat_bounds(grid)) - others)
+    claim = Claim(Limits(days[0], days[-1]), lonlat_box(*lonlat_bounds(grid)) - others)
     return Job(
         f"{stream.name} yearly files",
         len(files),
@@ -168,10 +171,6 @@ def archive_job(
         partial(_deliver_archive, stream, grid, claim),
         Revision(stream.sensor, stream.satellite, frozenset(days)),
     )
-
-
-def year_days(year: int) -> range:
-    return range(day_number(date(year, 1, 1)), day_number(date(year + 1, 1, 1)))
 
 
 def _file_name(country: str) -> str:
@@ -186,15 +185,16 @@ def _deliver_archive(stream: Stream, grid: GeoBox, claim: Claim, contents: list[
     records = pd.concat([read_detections(content, stream) for content in contents], ignore_index=True)
     if records.empty:
         raise WfcastError("A whole year holds no detection, so the file is not finished.")
-    first = records.day.min() if to_date(records.day.min()).year == stream.first_year else claim.start
+    if to_date(first := records.day.min()).year == stream.first_year:
+        claim = replace(claim, limits=replace(claim.limits, first=first))
     delivery = _delivery(
         stream,
         grid,
         records,
-        file_spans(records, replace(claim, start=first), f"{stream.name} archive"),
+        file_spans(records, claim, f"{stream.name} archive"),
         FINAL,
     )
-    days = year_days(to_date(records.day.min()).year)
+    days = year_days(to_date(first).year)
     return replace(delivery, stamps={(stream.name, day): FINAL for day in days})
 
 

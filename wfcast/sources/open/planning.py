@@ -13,7 +13,7 @@ import shapely
 
 from wfcast.cube.ledger import Ledger
 from wfcast.cube.workspace import Workspace
-from wfcast.days import describe_runs, to_date, today
+from wfcast.days import describe_runs, to_date, today, year_days
 from wfcast.geo.grids import lonlat_bounds
 from wfcast.geo.regions import share_in_lower_48
 from wfcast.geo.shapes import lonlat_box
@@ -80,7 +80,7 @@ class FirePlanner:
             published = stream.first_year <= year < to_date(today() - PUBLICATION_DAYS).year
             worthwhile = stream.archive and published and (count >= FEW_DAYS or not self.key)
             if worthwhile and (job := firms.archive_job(stream, grid, year, *self.countries)):
-                days -= set(firms.year_days(year))
+                days -= set(year_days(year))
                 yield job
         new = {day for day in days if self.ledger.stamp(stream.name, day) != RECENT}
         if stream.feed and new & feed and (job := firms.feed_job(stream, grid)):

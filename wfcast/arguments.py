@@ -1,0 +1,45 @@
+"""Reading the arguments of the public functions, so that each kind means the same in all of them."""
+
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any
+
+from wfcast.errors import WfcastError
+
+PathLike = str | Path
+
+
+def several(value: Any) -> list[Any]:
+    """One value or many, as a list."""
+    if value is None:
+        return []
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+def comma_list(names: str | Iterable[str]) -> list[str]:
+    """Names that may be given one by one, or together with commas."""
+    return [name.strip() for given in several(names) for name in given.split(",") if name.strip()]
+
+
+def as_path(path: PathLike) -> Path:
+    """No shell expands the ~ of a path from Python or from wfcast.toml."""
+    return Path(path).expanduser()
+
+
+def optional_path(path: PathLike | None) -> Path | None:
+    return None if path is None else as_path(path)
+
+
+def check_choice(option: str, given: str, allowed: Collection[str]) -> str:
+    """The choice in lower case, if it is one of those allowed."""
+    if (choice := str(given).lower()) not in allowed:
+        raise WfcastError(f"--{option} must be one of {', '.join(allowed)}, not {given!r}.")
+    return choice
+
+
+def refuse_unused(what: str, **given: object) -> None:
+    """An option that would be ignored is a mistake: the user expects something of it."""
+    if flags := [f"--{name.rstrip('_').replace('_', '-')}" for name, value in given.items() if value]:
+        raise WfcastError(
+            f"{' and '.join(flags)} cannot be used with {what}. Leave {'it' if len(flags) == 1 else 'them'} out."
+        )

@@ -1,0 +1,123 @@
+"""Tables and vector files whose rows lie somewhere: fires, assets, stations and samples."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from wfcast.arguments import check_choice
+from wfcast.cube.sensors import FIRE_KINDS
+from wfcast.errors import WfcastError
+from wfcast.geo.shapes import LONLAT, parse_crs, transformer, wrap_longitude
+from wfcast.sources.archives import VECTOR_SUFFIXES, content_suffix, data_files
+from wfcast.sources.dates import DATE_ORDERS
+from wfcast.sources.tables import Table, read_bytes, read_table, to_numbers
+
+LONGITUDE = ("longitude", "lon", "long", "lng")
+LATITUDE = ("latitude", "lat")
+EASTING, NORTHING = ("x", "easting"), ("y", "northing")
+SHAPE = "\0shape"  # no file can have a column of this name
+# A few bad rows are dropped and counted. More than this mean that the file is being misread.
+MOST_UNREADABLE = 0.05
+FEW_ROWS = 3
+
+
+@dataclass
+class Layout:
+    """What a file does not say of itself, or says in words that wfcast does not know."""
+
+    sensor: str | None = None
+    crs: str | None = None
+    x_column: str | None = None
+    y_column: str | None = None
+    date_column: str | None = None
+    time_column: str | None = None
+    frp_column: str | None = None
+    date_order: str | None = None
+
+    def __post_init__(self) -> None:
+        self.sensor = self.sensor and check_choice("sensor", self.sensor, FIRE_KINDS)
+        self.date_order = self.date_order and check_choice("date-order", self.date_order, DATE_ORDERS)
+
+
+def read_any(path: Path, layout: Layout) -> Table:
+    suffix = content_suffix(path)
+    if suffix == ".json" and (content := read_bytes(path).removeprefix(b"\xef\xbb\xbf")).lstrip()[:1] == b"[":
+        try:
+            return Table(path.name, pd.DataFrame(json.loads(content)).astype(str).fillna(""))
+        except ValueError as error:
+            raise WfcastError(f"{path.name} is not a whole JSON list of records: {error}") from None
+    if suffix in VECTOR_SUFFIXES:
+        from wfcast.geo.vectors import read_vector
+
+        features = read_vector(path, layout.crs)
+        cells = pd.DataFrame(features.drop(columns=features.geometry.name)).astype(str).fillna("")
+        return Table(path.name, cells.assign(**{SHAPE: features.geometry.to_numpy()}))
+    return read_table(path)
+
+
+def read_one(path: Path, layout: Layout) -> Table:
+    """A file, or the only one in an archive or a folder."""
+    with data_files([path]) as files:
+        if len(files) > 1:
+            raise WfcastError(f"{path.name} holds {len(files)} data files. Name one of them.")
+        return read_any(files[0], layout)
+
+
+def shapes_of(table: Table, layout: Layout) -> np.ndarray:
+    """Each row's shape in longitude and latitude, or None."""
+    if SHAPE in table.cells:
+        return shapely.force_2d(table.cells[SHAPE].to_numpy())
+    lon, lat = positions(table, layout)
+    return np.where(np.isfinite(lon), shapely.points(lon, lat), np.array(None))
+
+
+def positions(table: Table, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+    if SHAPE in table.cells:
+        lon, lat, *_ = shapely.bounds(shapely.point_on_surface(table.cells[SHAPE].to_numpy())).T
+        return lon, lat
+
+    projected = layout.crs is not None and not parse_crs(layout.crs).is_geographic
+    x_names, y_names = (
+        (EASTING + LONGITUDE, NORTHING + LATITUDE)
+        if projected
+        else (LONGITUDE + EASTING, LATITUDE + NORTHING)
+    )
+    x = table.column(layout.x_column) if layout.x_column else table.find(*x_names)
+    y = table.column(layout.y_column) if layout.y_column else table.find(*y_names)
+    if x is None or y is None:
+        raise WfcastError(
+            f"{table.name} has no coordinates that wfcast recognises, and its rows cannot be mapped without them. "
+            f"If two columns hold them, name them with --x-column and --y-column. {table.listing()}"
+        )
+    lon, lat = to_numbers(x), to_numbers(y)
+    placed = (lon != 0) | (lat != 0)  # 0, 0 is how agencies write "not located"
+    if projected and np.all(~(np.abs(lon) > 360) & ~(np.abs(lat) > 360)) and len(lon):
+        raise WfcastError(
+            f"{x.name} and {y.name} in {table.name} look like degrees, not {layout.crs}. Leave out --crs."
+        )
+    if layout.crs:
+        lon, lat = transformer(layout.crs, LONLAT).transform(lon, lat)
+    valid = placed & (np.abs(lat) <= 90) & (lon >= -180) & (lon <= 360)
+    if not valid.all():
+        refuse_if_many(
+            table,
+            int((~valid).sum()),
+            f"have no valid position, such as {x.name} {x[~valid].iloc[0]!r}, {y.name} {y[~valid].iloc[0]!r}",
+            "Positions must be decimal degrees, or projected with --crs; if the columns are swapped or others "
+            "hold the position, name them with --x-column and --y-column",
+        )
+    return np.where(valid, wrap_longitude(lon), np.nan), lat
+
+
+def refuse_if_many(table: Table, count: int, problem: str, remedy: str) -> None:
+    total = len(table.cells) + table.ragged
+    if count > max(MOST_UNREADABLE * total, FEW_ROWS) or (count and count >= total / 2):
+        raise WfcastError(f"{count:,} of {total:,} rows in {table.name} {problem}. {remedy}.")
+
+
+def refuse_if_ragged(table: Table) -> None:
+    refuse_if_many(table, table.ragged, "have more or fewer cells than its header", "Check its separators")
