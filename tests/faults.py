@@ -13,7 +13,7 @@ from wfcast.cli import main
 # A server that has done the imports forks each victim in milliseconds.
 CONTEXT = multiprocessing.get_context("forkserver")
 PRELOADED = """
-    briefing.report clustering.analysis jobs.evaluate jobs.explain jobs.predict products.reliability
+    briefing.report clustering.analysis jobs.evaluate jobs.explain jobs.predict jobs.train products.reliability
     sources.axes sources.ingest sources.layer_files susceptibility.study
 """
 CONTEXT.set_forkserver_preload(["tests.faults", "zarr", *(f"wfcast.{name}" for name in PRELOADED.split())])

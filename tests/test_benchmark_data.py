@@ -110,7 +110,7 @@ def test_any_changed_or_lost_byte_is_an_error(tmp_path, packed):
         (checked(struct.pack("<Q", 2**40)), "over the limit"),
         (checked(struct.pack("<Q", 5)) + checked(b"hello"), "no tf.train.Example"),
         (record({"elevation": np.zeros(4096)}), "lacks 64×64 floats for pdsi"),
-        (b"", "hold no sample"),
+        (b"", "is empty"),
     ],
     ids=["huge", "foreign", "incomplete", "empty"],
 )

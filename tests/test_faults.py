@@ -10,9 +10,11 @@ import pandas as pd
 import pytest
 
 import wfcast
+from tests.benchmark_files import made_up_tiles, write_ndws
 from tests.builders import BOX, day, detections, ingested
 from tests.test_layers import source
 from wfcast.files import is_scratch, write_text
+from wfcast.models.bundle import Bundle
 
 if sys.platform != "linux":
     pytest.skip("these faults are made with Linux's limits and signals", allow_module_level=True)
@@ -27,14 +29,24 @@ COMMANDS = {
     "explain": ("explain",),
     "hotspots": ("hotspots", "--grid", "4km", "--count", "records"),
     "report": ("report",),
+    "occurrence": (
+        *("occurrence", "height.nc", "--numeric", "height", "--count", "records", "--grid", "1km"),
+        *("--trees", 2, "--repeats", 1, "--folds", 2, "--block-size", "5km"),
+    ),
+    "train": ("train", "--data", "tiles", "--model", "logistic-regression", "--epochs", 1),
 }
 
 
 def contents():
-    """A GeoPackage holds the time of its writing, and the report random identifiers, so only their sizes count."""
+    """A GeoPackage holds the time of its writing, a model how long it took, and the report random identifiers.
+
+    Of those, only the size counts.
+    """
     files = (path for path in Path("wfcast-data").rglob("*") if path.is_file() and not is_scratch(path))
     return {
-        path: round(path.stat().st_size, -4) if path.suffix in (".gpkg", ".html") else path.read_bytes()
+        path: round(path.stat().st_size, -4)
+        if path.suffix in (".gpkg", ".html") or path.stem in ("card", "checkpoint")
+        else path.read_bytes()
         for path in files
         if path.name != ".lock"
     }
@@ -45,6 +57,7 @@ def prepare():
     table = detections(days=5, centres=[(-120.9, 39.6)])
     table.to_csv("later.csv", index=False)
     source().to_netcdf("height.nc")
+    write_ndws(Path("tiles"), {"train": made_up_tiles(2), "eval": made_up_tiles(1, seed=1)})
     ingested(table[table.acq_date < day(3)], region="-121.2,39.3,-120.5,39.9")
     wfcast.predict(day(2), precision="float32")
     return contents()
@@ -118,3 +131,66 @@ def test_what_a_killed_process_left_is_swept_up_after_a_day():
     os.utime(old, (0, 0))
     write_text(Path("out/note.txt"), "")
     assert (old.exists(), recent.exists()) == (False, True)
+
+
+def test_a_study_that_is_killed_leaves_the_earlier_one_whole():
+    prepare()
+    command = [*map(str, COMMANDS["occurrence"])]
+    assert faults.run(*command)[0] == 0
+    earlier = contents()
+    assert faults.run(*command, "--seed", 1, kill_at=40)[0] < 0
+    assert contents() == earlier
+
+
+def test_a_rerun_leaves_no_file_of_an_earlier_result(cli):
+    ingested(detections(days=50), name="long.csv")
+    for options in (["--emerging", "week", "--count", "records"], []):
+        written = cli("hotspots", *options).stdout
+    assert all(str(path) in written for path in Path("wfcast-data/hotspots").iterdir())
+
+    Path("towns.csv").write_text("name,lon,lat,zip\nA,-120.5,39.6,007")
+    ranking = wfcast.predict(day(9), assets="towns.csv", out="maps")[0].files[-2]
+    assert ",A,-120.5,39.6,007," in ranking.read_text(encoding="utf-8-sig")
+    wfcast.predict(day(9), out="maps")
+    assert ranking.exists()
+    wfcast.predict(day(9), lead=2, out="maps")
+    assert not ranking.exists()
+
+
+def test_publishing_restores_what_is_gone_and_never_goes_into_itself():
+    prepare()
+    published = wfcast.publish("wfcast-data/forecasts", "site")
+    Path("site", published[0]).unlink()
+    assert wfcast.publish("wfcast-data/forecasts", "site") == published[:1]
+    with pytest.raises(wfcast.WfcastError, match="into itself"):
+        wfcast.publish("site", "site/copy")
+
+
+def test_training_again_keeps_the_earlier_model_and_resumes_on_no_other_data():
+    prepare()
+    settings = {"model": "logistic-regression", "data": "tiles", "epochs": 1}
+    hashes = {wfcast.train(seed=seed, **settings).weights_sha256 for seed in (1, 0)}
+    kept = [Bundle.open(listed["model"]) for listed in wfcast.list_models()["bundles"][1:]]
+    assert {bundle.weights_sha256 for bundle in kept} == hashes
+    assert len(hashes) == 2
+
+    windier = [tile | {"vs": tile["vs"] + 1} for tile in made_up_tiles(2)]
+    write_ndws(Path("tiles"), {"train": windier})
+    with pytest.raises(wfcast.WfcastError, match="other values"):
+        wfcast.train(resume=True, **settings)
+    write_ndws(Path("tiles"), {"train": windier}, packed=True)
+    with pytest.raises(wfcast.WfcastError, match="count twice"):
+        wfcast.train(**settings)
+
+
+def test_training_without_fire_or_with_a_wild_rate_stores_no_model():
+    tiles = made_up_tiles(2)
+    write_ndws(
+        Path("tiles"), {"train": tiles, "eval": [tile | {"FireMask": 0 * tile["vs"]} for tile in tiles]}
+    )
+    with pytest.raises(wfcast.WfcastError, match="no sample with fire"):
+        wfcast.train(model="autoencoder", data="tiles", epochs=1)
+    write_ndws(Path("tiles"), {"eval": tiles})
+    with pytest.raises(wfcast.WfcastError, match="diverged"):
+        wfcast.train(model="autoencoder", data="tiles", epochs=2, learning_rate=1e9)
+    assert not list(Path().rglob("card.json"))

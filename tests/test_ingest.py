@@ -13,7 +13,7 @@ import wfcast
 from tests.builders import BOX, day, detections, ingested
 from wfcast import WfcastError
 from wfcast.cube.workspace import Workspace
-from wfcast.sources.tables import to_numbers
+from wfcast.sources.numbers import settle_thousands, to_numbers
 
 COMPARED = ["day", "minute", "lon", "lat", "sensor", "satellite", "frp"]
 
@@ -105,7 +105,8 @@ def test_a_file_as_people_save_it_gives_the_clean_records(name):
     ],
 )
 def test_numbers_are_read_with_their_columns_marks(cells, numbers):
-    np.testing.assert_array_equal(to_numbers(pd.Series(cells.split(" | "))), numbers)
+    column = settle_thousands(pd.DataFrame({"size": cells.split(" | ")}))["size"]
+    np.testing.assert_array_equal(to_numbers(column), numbers)
 
 
 def test_ingesting_twice_changes_nothing():

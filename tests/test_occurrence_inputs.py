@@ -1,5 +1,7 @@
 """How tables, rasters, vectors and layers become predictors."""
 
+from pathlib import Path
+
 import geopandas
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ import shapely
 import xarray as xr
 from affine import Affine
 
+import wfcast
 from wfcast import WfcastError
 from wfcast.days import day_number, describe, period
 from wfcast.geo.regions import Region
@@ -114,7 +117,7 @@ def test_a_table_that_cannot_be_used_is_refused_by_name(places, tmp_path):
         (places, {"features": ["fire"]}, "is the label"),
         (places.drop(columns="x"), {}, "no coordinates"),
         (places.drop(columns="dry"), {}, "no predictor"),
-        (places.assign(dry=places.dry.astype(str) + "%"), {"features": ["dry"]}, "different texts"),
+        (places.assign(dry=places.dry.astype(str) + "x"), {"features": ["dry"]}, "different texts"),
     ]:
         with pytest.raises(WfcastError, match=message):
             read(table, tmp_path, **settings)
@@ -199,3 +202,41 @@ def test_text_in_a_csv_cannot_run_as_a_formula(tmp_path):
     table = pd.DataFrame({"=name": ["=1+1", "@SUM(A1)", "año", None], "n": [-1.5, 2, 3, 4]})
     lines = write_csv(tmp_path / "t.csv", table).read_text("utf-8-sig").splitlines()
     assert lines == ["'=name,n", "'=1+1,-1.5", "'@SUM(A1),2.0", "año,3.0", ",4.0"]
+
+
+def test_rasters_whose_names_differ_only_after_a_dot_stay_apart():
+    files = [
+        raster(f"wc2.1_{name}.tif", np.full((80, 120), at + 0.5)) for at, name in enumerate(("bio", "elev"))
+    ]
+    assert on_cells(*files)[0].mean().to_dict() == {"wc2_1_bio": 0.5, "wc2_1_elev": 1.5}
+
+
+def test_files_dated_by_their_names_are_averaged_over_the_season():
+    files = [raster(f"ndvi_2024_{month:02}.tif", np.full((80, 120), month / 20)) for month in (1, 6, 8)]
+    np.testing.assert_allclose(on_cells(*(f"ndvi={file}" for file in files))[0].ndvi, 0.35)
+
+
+def test_a_row_far_from_all_the_others_is_left_out(places, tmp_path):
+    places.loc[0, "y"] -= 3e6
+    assert len(read(places, tmp_path).x) == ROWS - 1
+
+
+def test_a_saved_forest_refuses_classes_under_other_names_and_a_study_never_replaces_its_table(places):
+    codes = raster("use.tif", np.random.default_rng(0).integers(2, 5, (80, 120)).astype("uint8"))
+    Path("USE_CODES.CSV").write_text("code,name\n2,pine\n3,crop\n4,town")
+    fires = places[places.fire == 1].assign(date="2020-08-01")
+    fires.to_csv("places.csv", index=False)
+    settings = {
+        "predictors": codes,
+        "region": AREA,
+        "crs": CRS,
+        "trees": 2,
+        "repeats": 1,
+        "block_size": "10km",
+    }
+    with pytest.raises(WfcastError, match="would replace"):
+        wfcast.occurrence(fires="places.csv", out=".", **settings)
+    assert "use: pine" in wfcast.occurrence(fires="places.csv", out="study", **settings).metrics["predictors"]
+    Path("USE_CODES.CSV").unlink()
+    with pytest.raises(WfcastError, match="classes that the forest does not know"):
+        wfcast.occurrence(model="study", **settings)

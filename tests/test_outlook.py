@@ -4,6 +4,7 @@ import json
 import shutil
 from dataclasses import replace
 from types import SimpleNamespace
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -423,3 +424,30 @@ def test_colombias_climatologies_score_as_published(data):
     bundle = train(model="vit", data=path, train="2003:2018", val="2019")
     baselines = wfcast.evaluate(model=bundle.path, test="2020:2022")["baselines"]
     assert [of["average_precision"] for of in baselines.values()] == pytest.approx([0.524, 0.571], abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda data: data.assign(dryness=data.dryness + 273), "dryness in other.nc is far from"),
+        (lambda data: data.assign(fire_count=data.fire_count * 10_000), "fire_count in other.nc is far from"),
+        (lambda data: data.assign(fire_count=data.fire_count.where(data.fire_count > 0)), "never 0"),
+        (lambda data: data.expand_dims(expver=[1, 5]), "also varies by expver"),
+        (lambda data: data.drop_vars("time"), "no time axis"),
+    ],
+)
+def test_a_cube_that_is_unlike_the_one_trained_on_gives_no_map(world, model, tmp_path, change, message):
+    other = save(change(xr.load_dataset(world["data"])).drop_attrs(), tmp_path / "other.nc")
+    with pytest.raises(wfcast.WfcastError, match=message):
+        wfcast.predict(DATE, lead=1, model=model.path, data=other)
+
+
+def test_cells_without_any_fire_on_record_are_not_shown_as_a_low_risk(model):
+    (forecast,) = wfcast.predict(DATE, lead=1, model=model.path)
+    style, probability = ElementTree.parse(forecast.files[2]), bands(forecast)[0]
+
+    def label(value):
+        return next(item.get("label") for item in style.iter("item") if value <= float(item.get("value")))
+
+    assert {label(value) for value in probability[-1]} == {"no fire on record"}
+    assert "no fire on record" not in {label(value) for value in probability[8]}

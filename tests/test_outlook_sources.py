@@ -63,7 +63,7 @@ def test_the_last_period_of_a_year_is_short():
     ids=["daily", "dated by the middle", "repeated", "one"],
 )
 def test_other_time_steps_are_refused(times, tmp_path):
-    with pytest.raises(WfcastError, match="one step a month"):
+    with pytest.raises(WfcastError, match=r"one step a month|2001-01-01 repeated"):
         Cube.open(save(cube(times, (3, 4)), tmp_path / "cube.nc"))
 
 

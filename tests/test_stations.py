@@ -70,7 +70,7 @@ def test_directions_are_averaged_as_vectors():
     ("table", "options", "message"),
     [
         (WITH_PLACES.rename(columns={"Gust (mph)": "gust"}), [], "does not give the unit"),
-        (WITH_PLACES.assign(**{"Gust (mph)": [500, 600, 700, 1]}), [], "Check --unit"),
+        (WITH_PLACES.assign(**{"Gust (mph)": [500, 600, 700, 1]}), [], "Give --unit"),
         (WITH_PLACES.assign(date="2020-08-19"), [], "several different readings on one day"),
         (WITH_PLACES.assign(date=["03/04/2020"] * 2 + ["04/04/2020"] * 2), [], "--date-order"),
         (WITH_PLACES.assign(lon=121.0), [], "No station lies within 100 km"),
@@ -128,3 +128,9 @@ def test_real_stations_show_the_north_bay_wind_storm(data):
     calm, storm = (np.nanmean(gridded("wind_speed", day_number(days[end]))[0]) for end in ("start", "end"))
     assert 1 < calm < storm / 1.5 < 8
     assert 295 < np.nanmean(gridded("temperature_max", day_number(days["end"]))[0]) < 306
+
+
+def test_a_stations_day_is_its_own_whatever_the_offset():
+    table = WITH_PLACES.assign(date=WITH_PLACES.date + "T00:00:00+02:00")
+    wfcast.ingest(saved(table), layer="wind_speed", variable="gust", region=BOX)
+    assert wfcast.info()["layers"]["wind_speed"]["days"] == ["2020-08-19..2020-08-20"]

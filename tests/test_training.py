@@ -163,7 +163,7 @@ def toy(checkpoint, identity=None, **changes):
     torch.manual_seed(0)
     network = place(Forecaster("unet", 3, 1, 4, scale=0.125), CPU)
     schedule = replace(Schedule(3, steps_per_epoch=2, batch_size=4), **changes)
-    return Fitting(network, Lesson(draw, spread_loss, identity or {}), schedule, checkpoint)
+    return Fitting(network, Lesson(draw, spread_loss, identity or {"data": "old"}), schedule, checkpoint)
 
 
 def weights(network):

@@ -1,5 +1,6 @@
 """Reading the arguments of the public functions, so that each kind means the same in all of them."""
 
+import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,11 @@ def comma_list(names: str | Iterable[str]) -> list[str]:
 
 def as_path(path: PathLike) -> Path:
     """No shell expands the ~ of a path from Python or from wfcast.toml."""
-    return Path(path).expanduser()
+    if scheme := re.match(r"\w\w+:(?=/)", str(path)):
+        raise WfcastError(
+            f"{scheme[0]}// is no local folder or file. Use one; `wfcast publish` copies results there."
+        )
+    return Path(path).expanduser() if re.match(r"~([/\\]|$)", str(path)) else Path(path)
 
 
 def optional_path(path: PathLike | None) -> Path | None:
@@ -35,6 +40,12 @@ def check_choice(option: str, given: str, allowed: Collection[str]) -> str:
     if (choice := str(given).lower()) not in allowed:
         raise WfcastError(f"--{option} must be one of {', '.join(allowed)}, not {given!r}.")
     return choice
+
+
+def check_seed(seed: int) -> int:
+    if not 0 <= seed < 2**32:
+        raise WfcastError(f"--seed must lie between 0 and {2**32 - 1:,}, and is {seed}.")
+    return seed
 
 
 def refuse_unused(what: str, **given: object) -> None:

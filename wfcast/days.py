@@ -14,19 +14,21 @@ DateLike = date | str
 
 EPOCH = date(1970, 1, 1)
 MAX_PERIOD_YEARS = 200
+YEARS = range(1800, 2201)
+DAYS = range((date(YEARS.start, 1, 1) - EPOCH).days, (date(YEARS.stop, 1, 1) - EPOCH).days)
 
 
 def day_number(value: DateLike) -> int:
     """The day that a date, a datetime or ISO text falls on."""
-    if isinstance(value, str):
+    if not isinstance(value, date):
         try:
-            value = date.fromisoformat(value.strip())
+            value = date.fromisoformat(str(value).strip())
         except ValueError:
             raise WfcastError(f"{value!r} is not a date. Write it as YYYY-MM-DD.") from None
     if isinstance(value, datetime):
         value = (value.astimezone(UTC) if value.tzinfo else value).date()
-    if not 1800 <= value.year <= 2200:
-        raise WfcastError(f"{value} is outside the years that wfcast handles, 1800 to 2200.")
+    if value.year not in YEARS:
+        raise WfcastError(f"{value} is outside the years that wfcast handles, {YEARS[0]} to {YEARS[-1]}.")
     return (value - EPOCH).days
 
 
@@ -98,8 +100,7 @@ class Limits:
 
 def parse_period(text: str) -> range:
     """`2019`, `2003:2018` or `2024-06-01:2024-08-31`, both ends included."""
-    first, _, last = str(text).partition(":")
-    first, last = first.strip(), (last or first).strip()
+    first, last = (str(text).rpartition(":")[0] or str(text)).strip(), str(text).rpartition(":")[2].strip()
     return period(
         day_number(f"{first}-01-01" if re.fullmatch(r"\d{4}", first) else first),
         day_number(f"{last}-12-31" if re.fullmatch(r"\d{4}", last) else last),

@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from wfcast.arguments import PathLike, as_path
+from wfcast.arguments import PathLike, as_path, check_seed
 from wfcast.briefing.report import report
 from wfcast.clustering.analysis import hotspots
 from wfcast.cube.workspace import MANIFEST, Workspace
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 def demo(out: PathLike = "wfcast-demo", seed: int = 0) -> list[Path]:
     """Write hotspots, a forecast and a report under `out`. Return the main files; the last is a picture."""
     folder = as_path(out)
-    workspace = folder / f"simulated-island-{seed}"
+    workspace = folder / f"simulated-island-{check_seed(seed)}"
     if not (workspace / MANIFEST).exists():
         log.info("Simulating a fire season.")
         with atomic(workspace) as draft:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wfcast.days import to_date
 from wfcast.errors import WfcastError
 
 # MODIS and SeasFire start anew each 1 January, so a year's last period has five or six days.
@@ -37,17 +38,19 @@ class Calendar:
     def of(cls, days: np.ndarray, name: str) -> "Calendar":
         """The calendar of time steps that begin on these rising days; a month's may be any day in it."""
         steps = np.diff(days)
-        usual = np.median(steps) if len(steps) and steps.all() else 0
+        if not steps.all():
+            raise WfcastError(f"{name} has the time step {to_date(days[steps.argmin()])} repeated. Keep one.")
+        usual = np.median(steps) if len(steps) else 0
         if 5 <= usual <= 8 and not (_day_of_year(days) % 8).any():
             return cls(EIGHT_DAY)
         if usual == 8 and not (steps % 8).any():
             return cls(RUNNING, int(days[0] % 8))
         if 28 <= usual <= 31 and np.diff(month_of(days)).all():
             return cls(MONTHLY)
-        found = f"about {usual:g} days apart" if usual else "repeated, or only one"
+        found = f"about {usual:g} days apart, from {to_date(days[0])}" if usual else "only one"
         raise WfcastError(
             f"The time steps of {name} are {found}. Outlooks need one step a month, or one for each 8-day period, "
-            "dated by its first day. Resample the file."
+            "dated by its first day (1 January, 9 January and so on). Resample the file, or shift its dates."
         )
 
     @property

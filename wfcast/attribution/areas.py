@@ -8,22 +8,21 @@ from pathlib import Path
 import numpy as np
 import shapely
 from odc.geo.geobox import GeoBox
-from scipy.ndimage import distance_transform_edt, label
 
 from wfcast.errors import WfcastError
-from wfcast.features.fire import RECENT_DAYS, days_before
+from wfcast.forecast.fires import Fires
 from wfcast.forecast.planning import Plan
-from wfcast.geo.cells import cell_centres, cells_holding, cells_inside, locate, to_grid_crs
+from wfcast.geo.cells import apply, cells_holding, cells_inside, locate, to_grid_crs
 from wfcast.geo.distances import describe_distance, to_metres
 from wfcast.geo.grids import cell_size, project_onto, window
+from wfcast.geo.places import Place
 from wfcast.geo.regions import resolve_region
 from wfcast.geo.shapes import Bounds
 
-# In cells. A point this near a recent detection is at its fire, and detections twice as far apart are one fire.
+# In cells. A point this near a recent detection is at its fire.
 AT_FIRE = 4
 PLACE_RADIUS = 5
-# How far from the point a fire is followed.
-LONGEST_FIRE = 400
+
 
 # Which cells of a part of the workspace's grid are asked about.
 Chooser = Callable[[GeoBox], np.ndarray]
@@ -64,7 +63,7 @@ def outlined(plan: Plan, path: Path) -> Area:
     )
 
 
-def around(plan: Plan, date: int, at: tuple[float, float], radius: str | None) -> Area:
+def around(plan: Plan, date: int, at: Place, radius: str | None) -> Area:
     """The fire at a point. Where there is none, or with a `radius`, a disc around the point's cell."""
     workspace, place = plan.workspace, "{:.8g},{:.8g}".format(*at)
     x, y = to_grid_crs(np.array(at[:1]), np.array(at[1:]), workspace.grid)
@@ -74,7 +73,7 @@ def around(plan: Plan, date: int, at: tuple[float, float], radius: str | None) -
         )
     row, col = (int(index[0]) for index in locate(x, y, workspace.grid)[:2])
     cell = window(workspace.grid, row, col, 1, 1)
-    if radius is None and (fire := _fire_at(plan, date, cell)):
+    if radius is None and (fire := _fire_at(plan, date, row, col)):
         x, y = fire
         return Area(
             f"the fire at {place}", partial(cells_holding, x, y), (x.min(), y.min(), x.max(), y.max()), place
@@ -85,14 +84,15 @@ def around(plan: Plan, date: int, at: tuple[float, float], radius: str | None) -
     return Area.inside(f"{describe_distance(metres)} around {place}", disc, f"{place}-{metres:g}m")
 
 
-def _fire_at(plan: Plan, date: int, cell: GeoBox) -> tuple[np.ndarray, np.ndarray] | None:
+def _fire_at(plan: Plan, date: int, row: int, col: int) -> tuple[np.ndarray, np.ndarray] | None:
     """The centres of the cells within the model's reach of the fire here, and nearer to it than to another."""
-    grid, middle = cell.pad(LONGEST_FIRE), (LONGEST_FIRE, LONGEST_FIRE)
-    burned = plan.evidence.fires.detections.during(days_before(plan.issue(date), RECENT_DAYS)).presence(grid)
-    distance, nearest = distance_transform_edt(~burned, return_indices=True)
-    if not burned.any() or distance[middle] > AT_FIRE:
+    fires, reach = Fires.before(plan, date), max(model.card.reach for model in plan.models)
+    (distance,), (number,) = fires.nearest(np.array([[row, col]]))
+    if distance > AT_FIRE:
         return None
-    fires = label(distance <= AT_FIRE)[0][tuple(nearest)]
-    ours = (fires == fires[middle]) & (distance <= max(model.card.reach for model in plan.models))
-    x, y = cell_centres(grid)
-    return x[ours], y[ours]
+    burning = fires.cells[fires.number == number]
+    corner = burning.min(axis=0) - reach
+    cells = np.argwhere(np.ones(burning.max(axis=0) + reach + 1 - corner, bool)) + corner
+    distance, nearest = fires.nearest(cells)
+    rows, cols = cells[(nearest == number) & (distance <= reach)].T
+    return apply(plan.workspace.grid.affine, cols + 0.5, rows + 0.5)

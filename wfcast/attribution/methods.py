@@ -37,8 +37,6 @@ class Method:
     layer: str | None = None
 
     def __post_init__(self) -> None:
-        if self.name not in METHODS:
-            raise WfcastError(f"{self.name!r} is not a method. Choose from {', '.join(METHODS)}.")
         if self.draws not in range(FEWEST_DRAWS, MOST_DRAWS + 1, 2):
             raise WfcastError(
                 f"--draws must be from {FEWEST_DRAWS} to {MOST_DRAWS}, and even: they go in pairs."

@@ -13,6 +13,13 @@ from wfcast.cube.workspace import Workspace
 from wfcast.forecast.result import Forecast
 from wfcast.geo.distances import describe_distance
 from wfcast.products.legends import PROBABILITY, Legend
+from wfcast.products.names import (
+    HOTSPOTS_FOLDER,
+    HOTSPOTS_RASTER,
+    HOTSPOTS_SUMMARY,
+    OCCURRENCE_FOLDER,
+    OCCURRENCE_RASTER,
+)
 
 # Larger rasters are shown by an overview, which keeps the page quick on a phone and small enough to mail.
 MOST_CELLS = 4_000_000
@@ -42,7 +49,7 @@ def analysis_layers(workspace: Workspace) -> list[MapLayer]:
 
     layers = []
     hotspots, summary = (
-        workspace.path / "hotspots" / name for name in ("hotspots.tif", "hotspots_summary.json")
+        workspace.path / HOTSPOTS_FOLDER / name for name in (HOTSPOTS_RASTER, HOTSPOTS_SUMMARY)
     )
     if hotspots.exists() and summary.exists():
         told = json.loads(summary.read_text(encoding="utf-8"))
@@ -50,7 +57,7 @@ def analysis_layers(workspace: Workspace) -> list[MapLayer]:
         layers.append(
             _layer("Hotspots", caption, legend_for(told["z_threshold"]), hotspots, "class", workspace.grid)
         )
-    occurrence = workspace.path / "occurrence" / "occurrence_probability.tif"
+    occurrence = workspace.path / OCCURRENCE_FOLDER / OCCURRENCE_RASTER
     if occurrence.exists():
         with rasterio.open(occurrence) as raster:
             caption, band = (

@@ -12,9 +12,9 @@ from rasterio.windows import Window
 from wfcast.days import to_date
 from wfcast.forecast.evaluation import ChunkVerification, seen_days, thresholds, verifications
 from wfcast.forecast.planning import Plan
-from wfcast.forecast.result import cog_name
 from wfcast.forecast.tallies import Tallies
 from wfcast.parallel import run_tasks
+from wfcast.products.names import cog_name
 
 AS_ISSUED, RERUN = "as issued", "re-run"
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from geopandas import GeoDataFrame
 
-from wfcast.arguments import PathLike, as_path, check_choice, several
+from wfcast.arguments import PathLike, as_path, check_choice, check_seed, several
 from wfcast.clustering.clusters import find_clusters
 from wfcast.clustering.counts import EVENTS, UNITS
 from wfcast.clustering.field import FREQUENCIES, Field, Scope
 from wfcast.clustering.fire_field import files_field, workspace_field
-from wfcast.clustering.outputs import refuse_overwriting, write_outputs
+from wfcast.clustering.outputs import OUTPUTS, write_outputs
 from wfcast.clustering.raster_field import raster_field
 from wfcast.clustering.significance import CORRECTIONS, FDR, INFERENCES, RANDOMISATION, Inference, assess
 from wfcast.clustering.summary import summarise, summarise_emergence
@@ -23,12 +23,13 @@ from wfcast.clustering.weights import BAND, INVERSE, QUEEN, Neighbourhood
 from wfcast.cube.workspace import MANIFEST, Workspace, workspace_path
 from wfcast.days import DateLike, Limits
 from wfcast.errors import WfcastError
+from wfcast.files import Draft, refuse_overwriting
 from wfcast.geo.distances import to_metres
 from wfcast.geo.regions import Region, RegionLike, resolve_region
+from wfcast.products.names import HOTSPOTS_FOLDER
 from wfcast.sources.archives import data_files, is_raster
 from wfcast.sources.located import Layout
 
-FOLDER = "hotspots"
 # With fewer shuffles than this, false-discovery control would pass next to nothing.
 FEWEST_PERMUTATIONS, MOST_PERMUTATIONS = 199, 99_999
 
@@ -84,7 +85,7 @@ def hotspots(
     emerging = emerging and check_choice("emerging", emerging, FREQUENCIES)
     inference = check_choice("inference", inference, INFERENCES)
     correction = check_choice("correction", correction, CORRECTIONS)
-    judge = _checked(Inference(inference, correction, z_threshold, permutations, seed, scheduler))
+    judge = _checked(Inference(inference, correction, z_threshold, permutations, check_seed(seed), scheduler))
     scope = Scope(
         _neighbourhood(weights, distance, self_weight),
         None if grid is None else to_metres(grid),
@@ -95,7 +96,7 @@ def hotspots(
     layout = Layout(sensor, crs, x_column, y_column, date_column, time_column, frp_column, date_order)
     given = list(map(as_path, several(files)))
     folder = _folder(out, workspace, given)
-    refuse_overwriting(given, folder)
+    refuse_overwriting(given, folder, OUTPUTS)
     if given:
         field = _read(given, scope, count, value, layout, None if covers is None else resolve_region(covers))
     elif value:
@@ -111,7 +112,9 @@ def hotspots(
     if emerging:
         over_time = emergence(np.array(list(field.series.values())), field.weights, judge, reference)
         summary["emerging"] = summarise_emergence(field, over_time, emerging, reference)
-    return Hotspots(write_outputs(folder, field, found, clusters, over_time, summary), summary, clusters)
+    with Draft(folder) as draft:
+        paths = draft.commit(write_outputs(draft.path, field, found, clusters, over_time, summary), OUTPUTS)
+    return Hotspots(paths, summary, clusters)
 
 
 def _read(
@@ -133,7 +136,11 @@ def _folder(out: PathLike | None, workspace: PathLike | None, given: list[Path])
     if out is not None:
         return as_path(out)
     home = workspace_path(workspace)
-    return Path(FOLDER) if given and workspace is None and not (home / MANIFEST).exists() else home / FOLDER
+    return (
+        Path(HOTSPOTS_FOLDER)
+        if given and workspace is None and not (home / MANIFEST).exists()
+        else home / HOTSPOTS_FOLDER
+    )
 
 
 def _neighbourhood(kind: str, distance: str | None, self_weight: float) -> Neighbourhood:

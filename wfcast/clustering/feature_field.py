@@ -22,12 +22,13 @@ from wfcast.clustering.weights import BAND, QUEEN, REACH_TOLERANCE, MatrixWeight
 from wfcast.errors import WfcastError
 from wfcast.geo.distances import describe_distance
 from wfcast.geo.grids import analysis_grid, equal_area_crs
-from wfcast.geo.shapes import LONLAT, lonlat_extent, padded_box, parse_crs
+from wfcast.geo.shapes import LONLAT, VECTOR_SUFFIXES, lonlat_extent, padded_box, parse_crs
 from wfcast.geo.vectors import read_vector
-from wfcast.sources.archives import VECTOR_SUFFIXES, content_suffix
+from wfcast.sources.archives import content_suffix
 from wfcast.sources.fills import without_fills
 from wfcast.sources.located import SHAPE, Layout, read_any, shapes_of
-from wfcast.sources.tables import MISSING, to_numbers
+from wfcast.sources.numbers import to_numbers
+from wfcast.sources.tables import MISSING
 
 log = logging.getLogger(__name__)
 
@@ -48,13 +49,18 @@ def feature_field(paths: list[Path], scope: Scope, column: str, layout: Layout) 
     inside = located.copy()
     if scope.region:
         inside &= features.representative_point().within(scope.region.padded).to_numpy()
-    wanted = inside & np.isfinite(values)
+    # The same layer in two formats, as a folder may hold it, would make each feature its own neighbour.
+    file = np.repeat(np.arange(len(parts)), [len(values) for _, values in parts])
+    alike = pd.Series(file).groupby([*features.bounds.round(6).to_numpy().T, values], dropna=False)
+    again = file != alike.transform("min").to_numpy()
+    wanted = inside & ~again & np.isfinite(values)
     if not wanted.any():
         raise WfcastError(f"No feature in the area has a number in {column!r}. Check --value and --region.")
     left_out = {
         "features without a position": int((~located).sum()),
         "features outside the region": int((located & ~inside).sum()),
-        "features without a value": int((inside & ~wanted).sum()),
+        "features that an earlier file holds": int((inside & again).sum()),
+        "features without a value": int((inside & ~again & ~wanted).sum()),
     }
     lonlat = features[wanted].reset_index(drop=True)
     extent = lonlat_extent(*shapely.get_coordinates(lonlat.geometry).T)
@@ -136,7 +142,7 @@ def _weights(
         wanted = replace(wanted, metres=float(np.ceil(nearest.max())))  # so that each has a neighbour
 
     if wanted.kind == QUEEN:
-        if not (features.area > 0).all():
+        if not (features.area > 0).any():
             raise WfcastError("--weights queen is for polygons. For points, use band or inverse.")
         pairs = sparse.coo_array(Graph.build_fuzzy_contiguity(features, buffer=0.5).sparse)
     else:

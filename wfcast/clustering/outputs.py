@@ -12,16 +12,15 @@ from wfcast.clustering.field import Field
 from wfcast.clustering.legends import PATTERN, legend_for
 from wfcast.clustering.significance import HOT, Significance, normal_p
 from wfcast.clustering.trends import PATTERNS, Emergence
-from wfcast.errors import WfcastError
 from wfcast.files import write_json
 from wfcast.geo.cells import locate, to_grid_crs
 from wfcast.products.cog import Band, write_cog
 from wfcast.products.legends import write_qgis_style
 from wfcast.products.maps import CLOSE_UP_CELLS, Caption, first_apart, write_map
+from wfcast.products.names import HOTSPOTS_RASTER, HOTSPOTS_SUMMARY
 from wfcast.products.stac import write_stac_item
 from wfcast.products.vectors import write_geopackage
 
-RASTER, SUMMARY = "hotspots.tif", "hotspots_summary.json"
 BANDS = (Band("count"), Band("z", "strongest"), Band("p", "smallest"), Band("class", "strongest"))
 CLASS_BAND = len(BANDS)
 EMERGING_BANDS = (
@@ -31,16 +30,16 @@ EMERGING_BANDS = (
     Band("hot_periods"),
 )
 EMERGING_RASTERS = ("emerging", "emerging_z", "emerging_class")
+# All that any analysis writes, so that none leaves a file of an earlier one.
+OUTPUTS = (
+    HOTSPOTS_SUMMARY,
+    *(f"hotspots.{suffix}" for suffix in ("tif", "png", "qml", "json", "gpkg")),
+    *(f"{name}.tif" for name in EMERGING_RASTERS),
+    *("emerging.png", "emerging.qml"),
+)
 CLOSE_UPS = 2
 # What a feature gains. A GeoPackage also keeps `fid` and `geom` for itself, and ignores case.
 ADDED_COLUMNS = ("count", "z", "p", "class")
-
-
-def refuse_overwriting(given: list[Path], folder: Path) -> None:
-    names = (RASTER, SUMMARY, "hotspots.gpkg", "hotspots.json", *(f"{name}.tif" for name in EMERGING_RASTERS))
-    written = {(folder / name).resolve() for name in names}
-    if clash := next((path for path in given if path.resolve() in written), None):
-        raise WfcastError(f"The result would replace {clash}. Choose another folder with --out.")
 
 
 def write_outputs(
@@ -57,7 +56,7 @@ def write_outputs(
         if value is not None and not isinstance(value, dict | list)
     } | (summary["period"] or {})
     columns = (field.values, found.z, found.p, found.classes)
-    cog = write_cog(folder / RASTER, field.grid, BANDS, field.paint(*columns), tags)
+    cog = write_cog(folder / HOTSPOTS_RASTER, field.grid, BANDS, field.paint(*columns), tags)
     legend = legend_for(summary["z_threshold"])
     caption = Caption(summary["title"], summary["subtitle"], summary["notes"], summary["simulated"])
     picture = write_map(cog, legend, caption, field.outline, CLASS_BAND, _close_ups(field, clusters))
@@ -77,7 +76,11 @@ def write_outputs(
         layers["emerging"] = _pattern_polygons(field, emerging)
     if summary["simulated"]:
         layers = {name: layer.assign(simulated=True) for name, layer in layers.items()}
-    return [*paths, write_geopackage(cog.with_suffix(".gpkg"), layers), write_json(folder / SUMMARY, summary)]
+    return [
+        *paths,
+        write_geopackage(cog.with_suffix(".gpkg"), layers),
+        write_json(folder / HOTSPOTS_SUMMARY, summary),
+    ]
 
 
 def _close_ups(field: Field, clusters: GeoDataFrame) -> list[tuple[int, int]]:

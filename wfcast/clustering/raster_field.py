@@ -51,15 +51,22 @@ def raster_field(path: Path, scope: Scope, variable: str | None, crs: str | None
 
     # The last plane takes the steps of the periods that are not whole.
     sums, sizes = np.zeros((len(names) + 1, *blocks.grid.shape.yx)), np.zeros(len(names) + 1)
+    ever_known = np.zeros(blocks.grid.shape.yx, bool)
     for step, at in zip(steps, number, strict=True):
         plane = blocks.read(step)
+        ever_known |= np.isfinite(plane)
         if np.isfinite(plane).any():
             sums[at] += plane
             sizes[at] += 1
     total = sums.sum(axis=0)
     mask = np.isfinite(total) & sizes.any()
-    if blocks.outline is not None:
-        mask &= cells_inside(blocks.outline, blocks.grid)
+    inside = True if blocks.outline is None else cells_inside(blocks.outline, blocks.grid)
+    mask &= inside
+    left_out = {
+        "time steps without any value": len(steps) - int(sizes.sum()),
+        "cells that lack some of the time steps": int((ever_known & inside & ~mask).sum()),
+    }
+    facts["left_out"] = {reason: count for reason, count in left_out.items() if count}
     if not mask.any():
         raise WfcastError(
             f"{path.name} has no cell with data in the area and period. Check --region and --crs."
@@ -181,11 +188,13 @@ def _steps(raster: Raster, scope: Scope) -> tuple[dict[int, int], range | None]:
     if raster.times is None:
         scope.refuse_time(raster.name)
         return {0: 0}, None
-    starts = raster.times.astype("datetime64[D]").astype(int)
+    stamps = raster.times[:, None] if raster.time_bounds is None else raster.time_bounds
+    starts, *stated_ends = stamps.astype("datetime64[D]").astype(int).T
     steps = {step: int(day) for step, day in enumerate(starts) if scope.limits.admit(day)}
     if not steps:
         raise WfcastError(f"{raster.name} holds nothing between --start and --end.")
     ends = np.r_[starts[1:], starts[-1] + (np.median(np.diff(starts)) if len(starts) > 1 else 1)]
+    ends = stated_ends[0] if stated_ends else ends
     return steps, period(min(steps.values()), max(int(ends[max(steps)]) - 1, *steps.values()))
 
 

@@ -168,6 +168,14 @@ LAYER_SETS = {
 }
 
 
+# What files and people also call the catalogue's layers.
+ALIASES = {
+    **dict.fromkeys(("dem", "dtm", "elev"), "elevation"),
+    "orientation": "aspect",
+    "landcover": "land_cover",
+}
+
+
 def layer_named(name: str) -> Layer:
     """The catalogue's entry, or one without unit or range for a layer of the user's own."""
     name = name.lower().replace("-", "_")

@@ -10,7 +10,11 @@ SAME: Conversion = (1, 0)
 
 # By catalogue unit: spellings, without case or punctuation, and how each converts.
 CONVERSIONS: dict[str, dict[str, Conversion]] = {
-    "m": {"m meter meters metre metres": SAME, "ft foot feet": (0.3048, 0), "km": (1000, 0)},
+    "m": {
+        "m meter meters metre metres": SAME,
+        "ft foot feet ussurveyfoot ftus us-ft": (0.3048, 0),
+        "km": (1000, 0),
+    },
     "K": {
         "k kelvin degk degreesk degreek": SAME,
         "degc c celsius degreec degreesc degreecelsius degreescelsius": (1, 273.15),
@@ -39,10 +43,13 @@ CONVERSIONS: dict[str, dict[str, Conversion]] = {
 }
 
 
+COUNTS = "1 count counts"
+
+
 def conversion(unit: str | None, layer: Layer) -> Conversion:
     """How values in `unit` become the layer's. Pure numbers and the user's own layers stay as they are."""
     known = CONVERSIONS.get(layer.unit)
-    spelled = re.sub(r"[\s_^*°.]", "", (unit or "").lower().replace("²", "2"))
+    spelled = _spelled(unit or "")
     if known is None or not spelled or unit == layer.unit:
         return SAME
     for spellings, found in known.items():
@@ -53,3 +60,14 @@ def conversion(unit: str | None, layer: Layer) -> Conversion:
 
 def unit_choices(layer: Layer) -> str:
     return "--unit " + " or ".join(spellings.split()[0] for spellings in CONVERSIONS[layer.unit])
+
+
+def same_unit(one: str, other: str) -> bool:
+    spellings = [COUNTS, *(spellings for known in CONVERSIONS.values() for spellings in known)]
+    both = {_spelled(one), _spelled(other)}
+    return len(both) == 1 or any(both <= set(alike.split()) for alike in spellings)
+
+
+def _spelled(unit: str) -> str:
+    plain = re.sub(r"[\s_^*°.]", "", unit.lower().replace("²", "2"))
+    return re.sub(r"(above(mean)?sealevel|am?sl)$", "", plain)

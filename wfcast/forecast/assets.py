@@ -19,6 +19,7 @@ from wfcast.forecast.planning import Plan
 from wfcast.geo.grids import footprint, lonlat_bounds
 from wfcast.geo.shapes import LONLAT, padded_box, project
 from wfcast.geo.touching import touched_cells
+from wfcast.products.names import ranking_names
 from wfcast.products.tables import write_csv
 from wfcast.products.vectors import write_geopackage
 from wfcast.sources.located import SHAPE, Layout, read_one, shapes_of
@@ -28,6 +29,10 @@ log = logging.getLogger(__name__)
 MOST_ASSETS = 2_000_000
 # Pairs of an asset and a cell: many times the area of the United States at 1 km.
 MOST_PAIRS = 100_000_000
+
+
+class AssetLayout(Layout):
+    crs_option, columns_remedy = "--assets-crs", "rename them lon and lat, or x and y"
 
 
 @dataclass(frozen=True)
@@ -45,7 +50,7 @@ class Assets:
 
     @classmethod
     def read(cls, path: Path, crs: str | None, workspace: Workspace) -> "Assets":
-        table, lonlat = _read_shapes(path, Layout(crs=crs))
+        table, lonlat = _read_shapes(path, AssetLayout(crs=crs))
         grid = workspace.grid
         # Clipped first: the far side of the Earth does not project.
         near = shapely.intersection(lonlat, padded_box(lonlat_bounds(grid), 1))
@@ -95,11 +100,11 @@ class Assets:
             _unlike(list(self.table.columns), ["rank", *risk.columns, "fid", "geom", "geometry"]), axis=1
         )
         ranked = pd.concat([ranks, own, risk], axis=1).loc[order]
-        stem = cog.with_name(f"assets_{to_date(date)}")
+        table, package = map(cog.with_name, ranking_names(date))
         features = geopandas.GeoDataFrame(ranked, geometry=self.lonlat[order], crs=LONLAT)
         return [
-            write_csv(stem.with_suffix(".csv"), ranked),
-            write_geopackage(stem.with_suffix(".gpkg"), {"assets": features}),
+            write_csv(table, ranked),
+            write_geopackage(package, {"assets": features}),
         ]
 
     def _risk(self, cog: Path) -> pd.DataFrame:
@@ -128,7 +133,15 @@ def _read_shapes(path: Path, layout: Layout) -> tuple[pd.DataFrame, np.ndarray]:
     shapes = shapes_of(table, layout)
     if unplaced := int(shapely.is_missing(shapes).sum()):
         log.warning("%d rows of %s have no position, and are listed last.", unplaced, path.name)
-    return table.cells.drop(columns=SHAPE, errors="ignore").reset_index(drop=True), shapes
+    return table.cells.drop(columns=SHAPE, errors="ignore").reset_index(drop=True).apply(_typed), shapes
+
+
+def _typed(text: pd.Series) -> pd.Series:
+    """Numbers as numbers, unless that would change how one is written, as it would a code such as 007."""
+    filled = text[text != ""]
+    if filled.empty or not filled.str.fullmatch(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?").all():
+        return text
+    return pd.to_numeric(text.replace("", None), dtype_backend="numpy_nullable")
 
 
 def _share(parts: np.ndarray, wholes: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import product
@@ -93,24 +94,29 @@ class Tiles:
     # (tile, row, column, channel) in float16, with the label as the last channel.
     stored: np.ndarray
     used: np.ndarray
+    # Of the labels, and of the inputs too: what tells whether a checkpoint was made from these tiles.
     digest: str
+    checksum: int
 
     @classmethod
     def of(cls, samples: Iterable[Sample], recipe: PublishedRecipe, what: str) -> "Tiles":
-        digest, count = hashlib.sha256(), 0
+        digest, checksum, count, burns = hashlib.sha256(), 0, 0, False
         with TemporaryFile() as scratch:
             for tile in (
                 tile for sample in samples for tile in _cut(recipe.encode(sample.raw), sample.label)
             ):
                 half = torch.from_numpy(tile).clamp_(-LARGEST_HALF, LARGEST_HALF).half().permute(1, 2, 0)
-                scratch.write(half.contiguous().numpy().data)
+                scratch.write(written := half.contiguous().numpy().data)
+                checksum, burns = zlib.crc32(written, checksum), burns or bool((tile[-1] == 1).any())
                 digest.update(tile[-1].tobytes())
                 count += 1
-            if not count:
-                raise WfcastError(f"The {what} files hold no sample. Check --data, --train and --val.")
+            if not burns:
+                raise WfcastError(
+                    f"The {what} files hold no sample with fire on its next day. Check --data, --train and --val."
+                )
             scratch.flush()
             stored = np.memmap(scratch, np.float16, "r", shape=(count, TILE, TILE, len(recipe.channels) + 1))
-        return cls(np.asarray(stored), np.arange(count), digest.hexdigest()[:16])
+        return cls(np.asarray(stored), np.arange(count), digest.hexdigest()[:16], checksum)
 
     def share(self, fraction: float) -> "Tiles":
         """Always the same tiles for a fraction, and among those of any larger one."""

@@ -24,7 +24,7 @@ from wfcast.forecast.map_sample import Outcomes
 from wfcast.forecast.run import Run
 from wfcast.forecast.trainer import Trainer, summed_cross_entropy
 from wfcast.models.architectures import architecture_named
-from wfcast.models.bundle import Bundle, save_bundle
+from wfcast.models.bundle import Bundle
 from wfcast.models.forecaster import Forecaster
 from wfcast.sources.spread_benchmarks import WSTS, BenchmarkFolder, Sample
 
@@ -139,7 +139,9 @@ def train_on_benchmark(
         )
 
     loss = partial(published_loss, fire_weight=card.training["fire_weight"])
-    lesson = Lesson(training.crops, loss, {"data": [training.digest, len(training.used)]})
+    lesson = Lesson(
+        training.crops, loss, {"data": [training.digest, len(training.used)], "values": training.checksum}
+    )
     rate = architecture_named(architecture).learning_rate
     schedule = run.schedule(Schedule(EPOCHS, batch_size=BATCH_SIZE, learning_rate=rate))
     size = min(schedule.batch_size, max(len(training.used), SMALLEST_BATCH))
@@ -148,7 +150,7 @@ def train_on_benchmark(
     )
     trainer.learn(lesson, validation_ap, one_pass, run.checkpoint, run.resume)
     _calibrate(trainer, validation.outcomes(trainer.forecaster, card.cell_metres), benchmark.sensor)
-    return save_bundle(run.out, trainer.forecaster, card)
+    return run.save(trainer.forecaster, card)
 
 
 def _calibrate(trainer: Trainer, cells: Outcomes, sensor: str) -> None:

@@ -109,6 +109,12 @@ class Fitting(Generic[Network]):
                         losses.append(self._step(batch))
                         history.seconds = self.schedule.now() - started
                         show(len(losses) / per_epoch)
+                if not np.isfinite(losses).all() or not all(
+                    of.isfinite().all() for of in self._to_average[0]
+                ):
+                    raise WfcastError(
+                        "Training diverged: the loss is no longer a number. Lower --learning-rate, or check the inputs."
+                    )
                 self._close_epoch(float(np.mean(losses)), score(self.averaged) if score else None)
                 history.seconds = self.schedule.now() - started
                 self._save()
@@ -151,8 +157,6 @@ class Fitting(Generic[Network]):
 
     def _close_epoch(self, loss: float, score: float | None) -> None:
         history = self.history
-        if not math.isfinite(loss):
-            raise WfcastError("Training diverged: the loss is no longer a number. Check the inputs' values.")
         earlier = [history.start_ap, *(epoch["validation_ap"] for epoch in history.epochs)]
         history.epochs.append({"loss": round(loss, 5), "validation_ap": score})
         if score is None or score > max((ap for ap in earlier if ap is not None), default=-1):
@@ -187,7 +191,9 @@ class Fitting(Generic[Network]):
             raise WfcastError(
                 f"There is no whole checkpoint at {self.checkpoint}. Leave out --resume."
             ) from None
-        if changed := [key for key, value in self._identity().items() if notes["identity"].get(key) != value]:
+        if changed := [
+            key for key, value in self._identity().items() if notes["identity"].get(key, value) != value
+        ]:
             raise WfcastError(
                 f"The checkpoint was made with other {' and '.join(changed)}. Leave out --resume."
             )

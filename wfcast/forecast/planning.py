@@ -134,7 +134,11 @@ def make_plan(
     verify: bool = False,
 ) -> Plan:
     """Plan `dates`, or else the next one. To `verify`, the dates themselves are read too; by default, all."""
-    sensors = _usable_sensors(workspace, models, lead, sensor)
+    sensors, area = _usable_sensors(workspace, models, lead, sensor), workspace.forecast_area
+    if area.area < 4 * cell_size(workspace.grid) ** 2 and not region_cells(area, workspace.grid).any():
+        raise WfcastError(
+            f"No cell has its centre in {workspace.region.name}. Make a workspace of a larger --region."
+        )
     wanted = dates and period(dates[0] - lead + 1 - HISTORY_DAYS, dates[-1] - (0 if verify else lead))
     layers = sorted({layer.name for model in models for layer in model.card.recipe.layers})
     supply.ensure(
@@ -146,7 +150,8 @@ def make_plan(
     if not any(complete.values()):
         raise WfcastError(
             f"The workspace has no complete day of {' or '.join(sensors).upper()} detections, which a forecast "
-            "needs. Ingest or fetch some; `wfcast info` shows what it holds."
+            "needs; reported fires will not do. Ingest or fetch some; `wfcast info` shows what it holds. "
+            "If a feed's last day is whole, name it with `wfcast ingest --end`."
         )
     if dates is None:
         known = next(filter(None, complete.values()))
@@ -218,7 +223,9 @@ def _no_forecast(plan: Plan, dates: range, complete: set[int]) -> str:
     message += supply.how_to_get(plan.workspace, needed)
     longest = min(model.card.leads for model in plan.models)
     if longer := [lead for lead in range(plan.lead + 1, longest + 1) if dates[0] - lead in complete]:
-        message += f" Or forecast from {to_date(dates[0] - longer[0])} with --lead {longer[0]}."
+        message += (
+            f" Or forecast from {to_date(dates[0] - longer[0])} with `wfcast predict --lead {longer[0]}`."
+        )
     return message
 
 

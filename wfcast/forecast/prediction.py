@@ -11,14 +11,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wfcast.days import to_date
+from wfcast.files import Draft, sha256_of
 from wfcast.forecast.planning import Plan, warn_of_lacking
 from wfcast.forecast.provenance import NEARLY_ALL, caption, provenance
-from wfcast.forecast.result import Forecast, cog_name
+from wfcast.forecast.result import Forecast
 from wfcast.parallel import run_tasks
 from wfcast.products.cog import Band, Block, write_cog
 from wfcast.products.contours import write_contours
 from wfcast.products.legends import PROBABILITY, write_qgis_style
 from wfcast.products.maps import first_apart, write_map
+from wfcast.products.names import cog_name, ranking_names
 from wfcast.products.stac import write_stac_item
 from wfcast.progress import track
 
@@ -72,12 +74,14 @@ def write_forecasts(
     chunks = run_tasks(tasks, scheduler, plan.threads)
     finishing = []
     # One day's map is drawn while the next day's COG is written.
-    with ThreadPoolExecutor(1) as finisher:
+    with Draft(folder) as draft, ThreadPoolExecutor(1) as finisher:
         for date in track(plan.dates, "Forecasting"):
             tags, totals = provenance(plan, date), Totals()
             blocks = totals.watch(zip(plan.chunks, islice(chunks, len(plan.chunks)), strict=True))
-            cog = write_cog(folder / cog_name(date), workspace.grid, BANDS[: len(plan.models)], blocks, tags)
-            finishing.append(finisher.submit(_finish, plan, date, cog, tags, totals, assets))
+            cog = write_cog(
+                draft.path / cog_name(date), workspace.grid, BANDS[: len(plan.models)], blocks, tags
+            )
+            finishing.append(finisher.submit(_finish, draft, plan, date, cog, tags, totals, assets))
     forecasts = [forecast.result() for forecast in finishing]
     if (covered := min(forecast.provenance["share_covered"] for forecast in forecasts)) < NEARLY_ALL:
         log.warning("Detections cover only %.0f%% of the region; the rest is nodata.", 100 * covered)
@@ -85,11 +89,21 @@ def write_forecasts(
 
 
 def _finish(
-    plan: Plan, date: int, cog: Path, tags: dict[str, Any], totals: Totals, assets: "Assets | None"
+    draft: Draft,
+    plan: Plan,
+    date: int,
+    cog: Path,
+    tags: dict[str, Any],
+    totals: Totals,
+    assets: "Assets | None",
 ) -> Forecast:
     workspace = plan.workspace
     picture = write_map(cog, PROBABILITY, caption(tags), workspace.outline, close_ups=totals.close_ups())
     files = [cog, picture, write_qgis_style(cog, PROBABILITY), *write_contours(cog, PROBABILITY, tags)]
     item = write_stac_item(f"{plan.name}-{to_date(date)}", files, workspace.grid, range(date, date + 1), tags)
     at_risk = assets.write_ranking(cog, plan, date, tags) if assets else []
-    return Forecast(to_date(date), [*files, item, *at_risk], totals.expected, totals.peak, tags)
+    # A ranking of assets belongs to the forecast that it was made from.
+    rankings, earlier = ranking_names(date), draft.folder / cog.name
+    unchanged = earlier.exists() and sha256_of(earlier) == sha256_of(cog)
+    files = draft.commit([*files, item, *at_risk], () if unchanged else rankings)
+    return Forecast(to_date(date), files, totals.expected, totals.peak, tags)

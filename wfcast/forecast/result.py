@@ -5,8 +5,6 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from wfcast.days import to_date
-
 
 @dataclass(frozen=True)
 class Forecast:
@@ -22,7 +20,3 @@ class Forecast:
     @property
     def path(self) -> Path:
         return self.files[0]
-
-
-def cog_name(day: int) -> str:
-    return f"fire_probability_{to_date(day)}.tif"

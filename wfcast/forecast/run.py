@@ -4,9 +4,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
+from torch import nn
 
 from wfcast.errors import WfcastError
 from wfcast.forecast.fitting import CHECKPOINT, Schedule
+from wfcast.models.bundle import Bundle, Card, save_bundle
 
 # With only a time budget, the clock ends training.
 ENDLESS = 10**6
@@ -24,6 +26,8 @@ class Run:
     minutes: float | None = None
     batch_size: int | None = None
     learning_rate: float | None = None
+    # Whether the user named `out`, and so chose to replace what is there.
+    replaces: bool = True
 
     def __post_init__(self) -> None:
         if any(
@@ -40,6 +44,9 @@ class Run:
     @property
     def checkpoint(self) -> Path:
         return self.out / CHECKPOINT
+
+    def save(self, network: nn.Module, card: Card) -> Bundle:
+        return save_bundle(self.out, network, card, keep_earlier=not (self.replaces or self.resume))
 
     def schedule(self, usual: Schedule, most_epochs: int = ENDLESS) -> Schedule:
         return replace(

@@ -15,7 +15,9 @@ BIN_FLOORS = ((np.arange(BINS, dtype=np.int32) + FIRST_BIN) << DROPPED_BITS).vie
 
 
 def to_bins(probability: np.ndarray) -> np.ndarray:
-    return (np.clip(probability, SMALLEST, 1).astype(np.float32).view(np.int32) >> DROPPED_BITS) - FIRST_BIN
+    return (
+        np.fmin(np.fmax(probability, SMALLEST), 1).astype(np.float32).view(np.int32) >> DROPPED_BITS
+    ) - FIRST_BIN
 
 
 def tally(probability: np.ndarray, fire: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:

@@ -16,7 +16,7 @@ from wfcast.forecast.splits import Dataset
 from wfcast.forecast.trainer import Trainer
 from wfcast.geo.grids import cell_size
 from wfcast.models.architectures import architecture_named
-from wfcast.models.bundle import Bundle, save_bundle
+from wfcast.models.bundle import Bundle
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +65,7 @@ def train_anew(
         Schedule(learning_rate=architecture_named(architecture).learning_rate),
         run,
     )
-    return save_bundle(run.out, trainer.forecaster, card)
+    return run.save(trainer.forecaster, card)
 
 
 def train_further(
@@ -100,7 +100,7 @@ def train_further(
     _finish(trainer, training, validation, Schedule(FURTHER_EPOCHS, learning_rate=rate), run)
     log.info("Comparing both on the test days.")
     trainer.card.scores["test"] = compare(trainer, parent, testing)
-    return save_bundle(run.out, trainer.forecaster, trainer.card)
+    return run.save(trainer.forecaster, trainer.card)
 
 
 def _finish(

@@ -20,7 +20,7 @@ LATTICE = 16
 # How far a grid reaches past its region: as far as a forecast looks.
 MARGIN = 64
 MAX_CELLS, MAX_ANALYSIS_CELLS = 250_000_000, 40_000_000
-MAX_DEGREES_WIDE = 150
+MAX_DEGREES_WIDE, MAX_CELL_METRES = 150, 100_000
 
 # Regions inside one of these boxes share its projection, and so its lattice.
 CONTINENTAL_CRS = {
@@ -52,6 +52,10 @@ def equal_area_crs(outline: Geometry) -> str:
 
 def region_grid(region: Region, cell_metres: float, margin: int = MARGIN) -> GeoBox:
     """The north-up grid that holds the region and `margin` cells around it."""
+    if cell_metres > MAX_CELL_METRES:
+        raise WfcastError(
+            f"The limit for --grid is {describe_distance(MAX_CELL_METRES)}. Choose a finer one."
+        )
     crs = equal_area_crs(region.outline)
     left, bottom, right, top = (edge / cell_metres for edge in project(region.padded, crs).bounds)
     left, bottom = (math.floor((edge - margin) / LATTICE) * LATTICE for edge in (left, bottom))

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import shapely
 from shapely import Geometry
 
@@ -18,6 +19,8 @@ from wfcast.geo.shapes import LONLAT, lonlat_box, project, transformer, wrap_lon
 COAST_PAD_METRES = 15_000
 BORDER_PAD_METRES = 2_000
 OUTLINE_ERROR_DEGREES = 0.05
+# Of a file. The system raises an error when asked about a longer one.
+LONGEST_NAME = 200
 # Boxes along the Pacific, Gulf and Atlantic coasts that hold no other country's land.
 US_SEAS = (
     (-130, 32.5, -117, 48.3),
@@ -57,7 +60,7 @@ def resolve_region(region: RegionLike, gazetteer: Callable[[str], Region] | None
     text = ",".join(map(str, region)) if isinstance(region, tuple | list) else str(region).strip()
     if re.fullmatch(r"[-+\d.,\s]+", text):
         return _box(text)
-    if as_path(text).is_file():
+    if len(Path(text).name) <= LONGEST_NAME and as_path(text).is_file():
         return _polygons(as_path(text))
     return _state(text, gazetteer)
 
@@ -69,8 +72,8 @@ def _box(text: str) -> Region:
         raise WfcastError(f"The box {text!r} needs four numbers: west,south,east,north.") from None
     if not (-90 <= south < north <= 90) or max(abs(west), abs(east)) > 360 or west == east:
         raise WfcastError(f"The box {text!r} is not west,south,east,north in degrees. Longitude comes first.")
-    west, east = float(wrap_longitude(west)), float(wrap_longitude(east))
-    if 0 < west - east < 180:
+    west, east = (-180, 180) if east - west >= 360 else map(float, wrap_longitude(np.array([west, east])))
+    if 0 <= west - east < 180 or west - east == 360:
         raise WfcastError(f"The box {text!r} has its west edge east of its east edge. Swap the two.")
     return Region.exact(f"{west:g},{south:g},{east:g},{north:g}", lonlat_box(west, south, east, north))
 
@@ -78,7 +81,7 @@ def _box(text: str) -> Region:
 def _polygons(path: Path) -> Region:
     from wfcast.geo.vectors import read_vector
 
-    parts = shapely.get_parts(read_vector(path).union_all())
+    parts = shapely.get_parts(read_vector(path, crs_option=None).union_all())
     outline = shapely.union_all(parts[shapely.area(parts) > 0])
     if outline.is_empty:
         raise WfcastError(f"{path.name} holds no polygons, so it cannot outline a region.")

@@ -12,6 +12,7 @@ from shapely import Geometry
 from wfcast.errors import WfcastError
 
 LONLAT = "EPSG:4326"
+VECTOR_SUFFIXES = {".fgb", ".geojson", ".gml", ".gpkg", ".json", ".kml", ".shp"}
 Bounds = tuple[float, float, float, float]
 
 

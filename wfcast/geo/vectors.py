@@ -1,6 +1,7 @@
 """Reading vector files into longitude and latitude."""
 
-from pathlib import Path
+import zipfile
+from pathlib import Path, PurePosixPath
 
 import geopandas
 import numpy as np
@@ -9,40 +10,80 @@ import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from wfcast.errors import WfcastError
-from wfcast.geo.shapes import LONLAT, parse_crs, wrap_longitude
+from wfcast.geo.shapes import LONLAT, VECTOR_SUFFIXES, parse_crs
 
 
-def read_vector(path: Path, crs: str | None = None) -> geopandas.GeoDataFrame:
-    """The file's features as valid longitude/latitude shapes. `crs` overrides the file's own."""
+def read_vector(
+    path: Path, crs: str | None = None, crs_option: str | None = "--crs"
+) -> geopandas.GeoDataFrame:
+    """The file's features as valid longitude/latitude shapes. `crs` overrides the file's own.
+
+    `crs_option` is how the user could give that, if at all.
+    """
+    source, or_give = _unpacked(path), f", or give {crs_option}" if crs_option else ""
     try:
-        layers = [name for name, kind in pyogrio.list_layers(path) if kind]
+        layers = [name for name, kind in pyogrio.list_layers(source) if kind]
         if len(layers) != 1:
             raise WfcastError(
                 f"{path.name} holds {len(layers)} layers of shapes ({', '.join(layers)}). "
                 "Export the one you want to a file of its own."
             )
-        features = geopandas.read_file(path, layer=layers[0], on_invalid="fix")
+        features = geopandas.read_file(source, layer=layers[0], on_invalid="fix")
     except (DataSourceError, DataLayerError) as error:
         raise WfcastError(f"{path.name} cannot be read as a vector file: {error}") from None
     if crs:
         features = features.set_crs(parse_crs(crs), allow_override=True)
     if features.crs is None:
-        raise WfcastError(f"{path.name} has no coordinate system. Restore its .prj file, or give --crs.")
+        raise WfcastError(f"{path.name} has no coordinate system. Restore its .prj file{or_give}.")
     features = features.to_crs(LONLAT)
     lon, lat = shapely.get_coordinates(features.geometry.array).T
     if np.any(np.abs(lat) > 90) or np.any(np.abs(lon) > 360):
         raise WfcastError(
             f"{path.name} has coordinates that do not fit its coordinate system: they are projected, or "
-            "latitude and longitude are swapped. Save it with the right one, or give --crs."
+            f"latitude and longitude are swapped. Save it with the right one{or_give}."
         )
-    return features.set_geometry(features.geometry.make_valid().map(_split_at_date_line, na_action="ignore"))
+    shapes = features.geometry.to_numpy().copy()
+    west, _, east, _ = shapely.bounds(shapes).T
+    wide = (east - west > 180) | (east > 180) | (west < -180)
+    shapes[wide] = [_unwrapped(shape) for shape in shapes[wide]]
+    # By structure, so that where two parts overlap there is no hole.
+    invalid = ~shapely.is_valid(shapes)
+    shapes[invalid] = shapely.make_valid(shapes[invalid], method="structure")
+    shapes[wide] = [_split_at_date_line(shape) for shape in shapes[wide]]
+    return features.set_geometry(
+        geopandas.GeoSeries(shapes, features.index, LONLAT, name=features.geometry.name)
+    )
+
+
+def _unpacked(path: Path) -> str:
+    """GDAL looks only at the top of a zip, and people zip whole folders."""
+    if path.suffix.lower() == ".zip" and zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            members = [PurePosixPath(name) for name in archive.namelist()]
+        found = [name for name in members if name.suffix.lower() in VECTOR_SUFFIXES and name.name[0] != "."]
+        if len(found) == 1:
+            return f"/vsizip/{path.resolve()}/{found[0]}"
+    return str(path)
+
+
+def _unwrapped(shape: shapely.Geometry) -> shapely.Geometry:
+    """An edge takes the short way round the Earth, so one that jumps the date line runs on past 180."""
+    parts = shapely.get_parts(shape)
+    lon, line = shapely.get_coordinates(
+        np.r_[parts[shapely.area(parts) == 0], shapely.get_rings(parts)], return_index=True
+    )
+    steps = np.abs(np.diff(lon[:, 0]))[np.diff(line) == 0]
+    # A step of a whole turn is the side of a map of the world.
+    if not ((steps > 180) & (steps < 360)).any():
+        return shape
+    return shapely.transform(shape, lambda lon, lat: (lon % 360, lat), interleaved=False)
 
 
 def _split_at_date_line(shape: shapely.Geometry) -> shapely.Geometry:
-    """Bring 0-360 longitudes into -180..180."""
-    if shape.is_empty or shape.bounds[2] <= 180:
-        return shape
-    if shape.bounds[0] > 180:
-        return shapely.transform(shape, lambda lon, lat: (wrap_longitude(lon), lat), interleaved=False)
-    beyond = shapely.affinity.translate(shape.intersection(shapely.box(180, -90, 540, 90)), -360)
-    return shape.intersection(shapely.box(-180, -90, 180, 90)).union(beyond)
+    """Bring longitudes into -180..180."""
+    turns = (
+        shapely.affinity.translate(shape, turn) & shapely.box(-180, -90, 180, 90) for turn in (-360, 0, 360)
+    )
+    return shapely.union_all(
+        [part for part in turns if shapely.get_dimensions(part) == shapely.get_dimensions(shape)]
+    )

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from wfcast.arguments import PathLike, optional_path, refuse_unused
+from wfcast.arguments import PathLike, check_choice, check_seed, optional_path, refuse_unused
 from wfcast.attribution import areas
 from wfcast.attribution.explanation import explain_forecast
-from wfcast.attribution.methods import DEFAULT_DRAWS, DRAWS_WITH_LAYERS, Method
+from wfcast.attribution.methods import DEFAULT_DRAWS, DRAWS_WITH_LAYERS, METHODS, Method
 from wfcast.cube.workspace import Workspace, workspace_path
 from wfcast.days import DateLike, optional_period
 from wfcast.errors import WfcastError
@@ -47,7 +47,7 @@ def explain(
     With a benchmark folder as `data`, it covers one `sample` of the `test` files, or the mean over `limit` of them.
     """
     bundles, point = open_bundles(model), None if at is None else parse_place(at)
-    chosen = _method(method.lower(), draws, seed, layer, bundles)
+    chosen = _method(check_choice("method", method, METHODS), draws, check_seed(seed), layer, bundles)
     if radius is not None and point is None:
         raise WfcastError("--radius is the distance around a point. Give --at LON,LAT too.")
     of_benchmarks = {"test": test, "sample": sample is not None, "limit": limit is not None}

@@ -33,14 +33,14 @@ def list_models(workspace: PathLike | None = None) -> dict[str, list[dict[str, A
     bundles = []
     for path in (BUILTIN, *map(str, stored)):
         try:
-            card = Bundle.open(path).stored
+            (bundle := Bundle.open(path)).weights()
         except WfcastError as error:
             log.warning("%s", error)
         else:
             bundles.append(
                 {
                     "model": path,
-                    **{key: card.get(key) for key in ("kind", "architecture", "knows", "simulated")},
+                    **{key: bundle.stored[key] for key in ("kind", "architecture", "knows", "simulated")},
                 }
             )
     return {"architectures": architectures, "bundles": bundles}

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from wfcast.arguments import PathLike, as_path, optional_path, refuse_unused
 from wfcast.cube.workspace import Workspace
 from wfcast.days import DateLike, optional_period
+from wfcast.files import refuse_overwriting
 from wfcast.forecast.inference import LARGEST_TILE, Model
 from wfcast.forecast.planning import CHUNK, make_plan
 from wfcast.forecast.prediction import write_forecasts
 from wfcast.forecast.result import Forecast
 from wfcast.models.bundle import BUILTIN, OUTLOOK, open_bundles
+from wfcast.products.names import ranking_names
 
 
 def predict(
@@ -56,5 +58,7 @@ def predict(
     if assets is not None:
         from wfcast.forecast.assets import Assets
 
+        written = [name for day in plan.dates for name in ranking_names(day)]
+        refuse_overwriting([as_path(assets)], optional_path(out) or plan.folder("forecasts"), written)
         places = Assets.read(as_path(assets), assets_crs, plan.workspace)
     return write_forecasts(plan, optional_path(out), scheduler, places)

@@ -2,7 +2,15 @@
 
 from collections.abc import Sequence
 
-from wfcast.arguments import PathLike, check_choice, comma_list, optional_path, refuse_unused, several
+from wfcast.arguments import (
+    PathLike,
+    check_choice,
+    check_seed,
+    comma_list,
+    optional_path,
+    refuse_unused,
+    several,
+)
 from wfcast.cube.workspace import Workspace, workspace_path
 from wfcast.days import parse_period
 from wfcast.forecast.benchmark_training import chosen_features, train_on_benchmark
@@ -70,12 +78,13 @@ def train(
     run = Run(
         optional_path(out) or home,
         choose_device(device),
-        seed,
+        check_seed(seed),
         resume,
         epochs,
         minutes,
         batch_size,
         learning_rate,
+        out is not None,
     )
 
     if model in SEASONAL:

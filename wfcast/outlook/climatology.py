@@ -68,11 +68,11 @@ class Climatology(nn.Module):
         return float((np.count_nonzero((near == 1) & (fires == 1)) + 0.1) / (seen[near <= 1].sum() + 1e4))
 
 
-def small_fire(fire: Planes, periods: list[int]) -> float:
-    """The lower quartile of the amounts of fire, whatever their unit; 0 if there are none."""
-    counts = sum(np.bincount(fire.read(period).ravel(), minlength=256) for period in periods)
-    passed = np.cumsum(np.asarray(counts)[1:UNKNOWN])
-    return float(AMOUNTS[1 + np.searchsorted(passed, passed[-1] / 4)]) if passed[-1] else 0.0
+def small_fire(fire: Planes, periods: list[int], fewest: int = 1) -> float:
+    """The lower quartile of the amounts of fire, whatever their unit; 0 if there are too few."""
+    counts = sum((np.bincount(fire.read(period).ravel(), minlength=256) for period in periods), np.zeros(256))
+    passed = np.cumsum(counts[1:UNKNOWN])
+    return float(AMOUNTS[1 + np.searchsorted(passed, passed[-1] / 4)]) if passed[-1] >= fewest else 0.0
 
 
 @cache

@@ -9,11 +9,20 @@ import numpy as np
 from wfcast.days import describe, to_date
 from wfcast.errors import WfcastError
 from wfcast.geo.cells import cell_centres, to_lonlat
+from wfcast.models.departure import WILDEST
 from wfcast.outlook.card import MONTHS, OutlookCard, Variable
 from wfcast.outlook.channels import channel_names
-from wfcast.outlook.climatology import NEVER_SEEN, Climatology
+from wfcast.outlook.climatology import NEVER_SEEN, Climatology, small_fire
 from wfcast.outlook.features import Record, describe_history, describe_season, spans
-from wfcast.outlook.planes import UNKNOWN, Planes, coarsened, stage_fire, stage_standardised
+from wfcast.outlook.planes import (
+    TELLING,
+    UNKNOWN,
+    Planes,
+    coarsened,
+    stage_fire,
+    stage_standardised,
+    unlike_training,
+)
 from wfcast.outlook.sources import Sources
 from wfcast.outlook.windows import Window
 from wfcast.periods import Calendar, month_of
@@ -21,6 +30,8 @@ from wfcast.sources.seasonal import Cube
 
 # A driver or the view may be this many periods later than usual. The latest fire may not be late at all.
 MOST_OVERDUE = 2
+# Small fires that are this many times larger or smaller than in training are in another unit.
+OTHER_UNIT = 30
 # The share of a year, up to its answer, that a training sample leaves out of its climatology.
 LEFT_OUT_BEFORE = 0.62
 
@@ -105,6 +116,12 @@ class Inputs:
         ]
         self.target, self.recent, self.recent_variable = records[0], records[-1], card.variables("fire")[-1]
         self.index_variables = card.variables("indices")
+        for index in self.index_variables:
+            if (
+                abs(np.median([*sources.indices[index.name].values()] or index.mean) - index.mean)
+                > WILDEST * index.spread
+            ):
+                raise unlike_training(index, "the climate indices")
         self.drivers = [
             _field(sources.cube, driver, outlooks, scratch) for driver in card.variables("drivers")
         ]
@@ -137,10 +154,17 @@ class Inputs:
         scratch.mkdir(parents=True, exist_ok=True)
         fires = [
             stage_fire(
-                cube, variable.name, np.array([period for part in parts for period in part], int), scratch
+                cube,
+                variable.name,
+                np.array([period for part in parts for period in part], int),
+                scratch,
+                variable is variables[0],
             )
             for variable, parts in zip(variables, wanted, strict=True)
         ]
+        usual = small_fire(fires[-1], sorted(fires[-1].held), TELLING) / variables[-1].spread
+        if usual and not 1 / OTHER_UNIT < usual < OTHER_UNIT:
+            raise unlike_training(variables[-1], cube.name)
         return cls(card, sources, climatologies, fires, outlooks, scratch)
 
     def _view_field(self, variable: Variable, outlooks: Sequence[Outlook], scratch: Path) -> Field:

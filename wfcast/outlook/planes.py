@@ -21,6 +21,10 @@ from wfcast.outlook.windows import Window
 from wfcast.progress import progress_bar
 from wfcast.sources.seasonal import Cube
 
+# Weather is never so strange that this share of it lies beyond WILDEST spreads.
+MOST_WILD = 0.5
+# So many cells with fire show how a file counts it.
+TELLING = 100
 # Fire is kept in a byte: 0 for none, UNKNOWN, or the leading bits of the amount as a float32, four to an octave.
 UNKNOWN = 255
 DROPPED_BITS, FIRST_CODE = 21, 400
@@ -71,14 +75,23 @@ class Planes:
         return values
 
 
-def stage_fire(cube: Cube, name: str, periods: np.ndarray, scratch: Path) -> Planes:
+def stage_fire(cube: Cube, name: str, periods: np.ndarray, scratch: Path, is_target: bool = True) -> Planes:
+    counts = np.zeros(2, int)
+
     def encode(values: np.ndarray) -> np.ndarray:
+        counts[:] += np.count_nonzero(values == 0), np.count_nonzero(values > 0)
         codes = ((values.view(np.int32) >> DROPPED_BITS) - FIRST_CODE).clip(1, UNKNOWN - 1).astype(np.uint8)
         codes[values == 0] = 0
         codes[~(values >= 0)] = UNKNOWN  # no amount of fire is negative
         return codes
 
-    return _stage(cube, name, periods, encode, np.uint8, scratch)
+    planes = _stage(cube, name, periods, encode, np.uint8, scratch)
+    if is_target and counts[1] >= TELLING and not counts[0]:
+        raise WfcastError(
+            f"{name} in {cube.name} is never 0, so it would mean fire everywhere. Write no fire as 0, and not as "
+            "missing or as the fill value; or check --target."
+        )
+    return planes
 
 
 def rescaled(values: np.ndarray, logarithmic: bool) -> np.ndarray:
@@ -86,11 +99,24 @@ def rescaled(values: np.ndarray, logarithmic: bool) -> np.ndarray:
 
 
 def stage_standardised(cube: Cube, variable: Variable, periods: np.ndarray, scratch: Path) -> Planes:
+    counts = np.zeros(2, int)
+
     def encode(values: np.ndarray) -> np.ndarray:
         standard = (rescaled(values, variable.logarithmic) - variable.mean) / variable.spread
+        counts[:] += np.count_nonzero(np.abs(standard) > WILDEST), np.count_nonzero(np.isfinite(standard))
         return standard.clip(-WILDEST, WILDEST)
 
-    return _stage(cube, variable.name, periods, encode, np.float16, scratch)
+    planes = _stage(cube, variable.name, periods, encode, np.float16, scratch)
+    if counts[0] > MOST_WILD * counts[1]:
+        raise unlike_training(variable, cube.name)
+    return planes
+
+
+def unlike_training(variable: Variable, file: str) -> WfcastError:
+    return WfcastError(
+        f"{variable.name} in {file} is far from anything that the model saw in training. Check that it has the "
+        f"same unit{f' ({variable.unit})' * bool(variable.unit)} and no fill value, or train on this file."
+    )
 
 
 def _stage(

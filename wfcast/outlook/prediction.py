@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from wfcast.days import describe, to_date
-from wfcast.forecast.result import Forecast, cog_name
+from wfcast.forecast.result import Forecast
 from wfcast.models.bundle import Bundle
 from wfcast.outlook import request
 from wfcast.outlook.inference import Model, Scene
@@ -15,6 +15,7 @@ from wfcast.outlook.sources import Locations, open_for
 from wfcast.products.cog import Band, write_cog
 from wfcast.products.legends import PROBABILITY, Legend, write_qgis_style
 from wfcast.products.maps import Caption, write_map
+from wfcast.products.names import cog_name
 from wfcast.products.stac import write_stac_item
 from wfcast.progress import track
 
@@ -58,8 +59,10 @@ def _write(bundle: Bundle, model: Model, inputs: Inputs, outlook: Outlook, folde
     days, departure = describe(outlook.days), f"Probability less the climatology of {tags['climatology']}"
     anomaly = write_map(cog, ANOMALY, _caption(f"Fire anomaly, {days}", departure, tags), band=2)
     anomaly = anomaly.replace(folder / f"fire_anomaly_{first_day}.png")
-    picture = write_map(cog, PROBABILITY, _caption(f"Fire outlook, {days}", tags["meaning"], tags))
-    files = [cog, picture, write_qgis_style(cog, PROBABILITY)]
+    # A file's zeros may be sea, desert, or a neighbour that it does not cover. They are no evidence of a low risk.
+    legend = PROBABILITY.setting_apart(model.card.background, "#c4cbd1", "no fire on record")
+    picture = write_map(cog, legend, _caption(f"Fire outlook, {days}", tags["meaning"], tags))
+    files = [cog, picture, write_qgis_style(cog, legend)]
     item_id = f"{bundle.path.name}-lead{outlook.lead}-{first_day}"
     files += [write_stac_item(item_id, files, inputs.grid, outlook.days, tags), anomaly]
     return Forecast(
@@ -71,7 +74,7 @@ def _caption(title: str, subtitle: str, tags: dict[str, Any]) -> Caption:
     notes = [
         f"Lead {tags['lead']}: issued {tags['issued'][:10]} from fire up to {tags['fire_last_day']}, "
         f"in {tags['source']}. Model: {tags['model']}.",
-        f"{tags['model_knows']} Where the data never record fire, as beyond their borders, it shows none.",
+        f"{tags['model_knows']} Where the data never record fire, as beyond their borders, it cannot judge.",
     ]
     if tags["in_training_years"]:
         notes.append("NOT A FORECAST: the model was trained on this period.")

@@ -11,6 +11,7 @@ from odc.geo.geobox import GeoBox
 
 from wfcast.arguments import PathLike, optional_path
 from wfcast.cube.seasonal import SEASONAL_CUBE
+from wfcast.cube.units import same_unit
 from wfcast.cube.workspace import MANIFEST, Workspace, workspace_path
 from wfcast.errors import WfcastError
 from wfcast.models.bundle import Bundle
@@ -149,7 +150,7 @@ def _check(card: OutlookCard, sources: Sources) -> None:
     for role in ("fire", "drivers", "global"):
         for variable in card.variables(role):
             cube = sources.cube_of(role)
-            if (unit := cube.unit(variable.name)) and variable.unit and unit != variable.unit:
+            if (unit := cube.unit(variable.name)) and variable.unit and not same_unit(unit, variable.unit):
                 raise WfcastError(
                     f"{variable.name} is in {unit!r} in {cube.name}, and was in {variable.unit!r} in training. "
                     "Convert it, or train on this file."

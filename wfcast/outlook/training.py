@@ -1,6 +1,7 @@
 """Training an outlook model on a seasonal cube."""
 
 import logging
+import zlib
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from wfcast.errors import WfcastError
 from wfcast.forecast import scores
 from wfcast.forecast.fitting import Fitting, Lesson, Schedule
 from wfcast.forecast.run import Run
-from wfcast.models.bundle import Bundle, save_bundle
+from wfcast.models.bundle import Bundle
 from wfcast.models.departure import Departure
 from wfcast.models.devices import place, seeded
 from wfcast.outlook import recipe, samples
@@ -57,7 +58,7 @@ def train_outlook(
     # Years before these may be of another quality, so they are not even history.
     periods = np.arange(min(training.start, validation.start), max(training.stop, validation.stop))
     out.mkdir(parents=True, exist_ok=True)
-    records = [_record(cube, variable.name, periods, training, out) for variable in fire]
+    records = [_record(cube, variable.name, variable is fire[0], periods, training, out) for variable in fire]
     roles["fire"] = [replace(of, spread=record.small_fire) for of, record in zip(fire, records, strict=True)]
     fires, climatologies = [of.fire for of in records], [of.climatology for of in records]
 
@@ -79,7 +80,7 @@ def train_outlook(
     card.scores["validation"] = {cube.name: [_judge(network, inputs, to_check, lead) for lead in leads]}
     for variable in roles["indices"] if "indices" in card.paths else ():
         write_index(out / CARRIED_INDICES / f"{variable.name}.data", sources.indices[variable.name])
-    return save_bundle(out, stored_parts(network, climatologies), card)
+    return run.save(stored_parts(network, climatologies), card)
 
 
 def _split(cube: Cube, target: str, train: range | None, val: range | None) -> tuple[range, range]:
@@ -110,8 +111,10 @@ def _split(cube: Cube, target: str, train: range | None, val: range | None) -> t
     return training, validation
 
 
-def _record(cube: Cube, name: str, periods: np.ndarray, training: range, scratch: Path) -> Record:
-    fire, calendar = stage_fire(cube, name, periods, scratch), cube.calendar
+def _record(
+    cube: Cube, name: str, is_target: bool, periods: np.ndarray, training: range, scratch: Path
+) -> Record:
+    fire, calendar = stage_fire(cube, name, periods, scratch, is_target), cube.calendar
     held = sorted(fire.held.intersection(training))
     if len(held) < FEWEST_YEARS * (calendar.seasons - 1) or not (size := small_fire(fire, held)):
         raise WfcastError(
@@ -171,6 +174,7 @@ def _fit(network: Departure, sampler: samples.Sampler, to_check: list[Outlook], 
 
     identity = {"years": card.training, "inputs": card.inputs, "leads": card.leads, "grid": card.grid}
     identity["settings"] = [card.architecture, card.sizes]
+    identity["values"] = [zlib.crc32(part.numpy().data) for part in inputs.target.climatology.buffers()]
     fitting = Fitting(network, Lesson(sampler.draw, samples.loss, identity), schedule, run.checkpoint)
     if run.resume:
         fitting.resume()

@@ -1,6 +1,7 @@
 """Colour classes, shared by every picture of a product, and the QGIS style that repeats them."""
 
-from dataclasses import dataclass
+from bisect import bisect
+from dataclasses import dataclass, replace
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
 
@@ -19,6 +20,17 @@ class Legend:
     labels: tuple[str, ...]
     # Whether the lowest class means "nothing here", and lets a base map show through.
     clear_lowest: bool = False
+
+    def setting_apart(self, value: float, colour: str, label: str) -> "Legend":
+        """With a class for one float32 value alone, which parts the class that it lies in."""
+        low = np.float32(value)
+        at, edges = bisect(self.breaks, low), (float(low), float(np.nextafter(low, np.float32("inf"))))
+        return replace(
+            self,
+            breaks=(*self.breaks[:at], *edges, *self.breaks[at:]),
+            colours=(*self.colours[: at + 1], colour, *self.colours[at:]),
+            labels=(*self.labels[: at + 1], label, *self.labels[at:]),
+        )
 
     def classify(self, values: np.ndarray) -> np.ndarray:
         """Each value's class, and one past the last for nodata."""
@@ -45,9 +57,7 @@ def write_qgis_style(raster: Path, legend: Legend, band: int = 1) -> Path:
     ramp = SubElement(SubElement(renderer, "rastershader"), "colorrampshader", colorRampType="DISCRETE")
     # QGIS names each class by its highest value.
     highest = [repr(float(np.nextafter(np.float32(edge), np.float32("-inf")))) for edge in legend.breaks]
-    for number, (value, colour, label) in enumerate(
-        zip([*highest, "inf"], legend.colours, legend.labels, strict=True)
-    ):
-        alpha = "0" if legend.clear_lowest and number == 0 else "255"
+    for value, colour, label in zip([*highest, "inf"], legend.colours, legend.labels, strict=True):
+        alpha = "0" if legend.clear_lowest and label == legend.labels[0] else "255"
         SubElement(ramp, "item", value=value, color=colour, label=label, alpha=alpha)
     return write_text(raster.with_suffix(".qml"), tostring(style, encoding="unicode") + "\n")

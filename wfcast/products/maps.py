@@ -20,7 +20,7 @@ from rasterio.windows import Window
 from wfcast.files import atomic
 from wfcast.geo.distances import describe_distance
 from wfcast.geo.places import describe_place
-from wfcast.geo.shapes import LONLAT, transformer
+from wfcast.geo.shapes import LONLAT, transformer, wrap_longitude
 from wfcast.marks import marked
 from wfcast.products.legends import Legend
 
@@ -126,6 +126,8 @@ def _overview(
         draw.text((right + 3, top), str(number), INK, _font(13, "-Bold"))
     if raster.crs.is_projected:
         _draw_scale(draw, picture.size, raster.res[0] * raster.crs.linear_units_factor[1] / scale)
+    elif raster.crs.is_geographic:
+        _draw_graticule(draw, picture.size, to_pixels)
     return picture
 
 
@@ -163,16 +165,40 @@ def _close_up(
     return picture
 
 
+def _round_down(most: float) -> float:
+    return max(step * 10 ** np.floor(np.log10(most / step)) for step in (1, 2, 5))
+
+
+def _draw_graticule(draw: ImageDraw.ImageDraw, size: tuple[int, int], to_pixels: Affine) -> None:
+    """Ticks of longitude along the bottom, and of latitude along the left."""
+    (west, north), (east, south) = ~to_pixels @ (0, 0), ~to_pixels @ size
+    step = _round_down(max(east - west, north - south) / 4)
+    for lon in np.arange(np.floor(west / step) + 1, east / step) * step:
+        x = (to_pixels @ (lon, 0))[0]
+        draw.line((x, size[1] - 6, x, size[1]), INK)
+        draw.text(
+            (x, size[1] - 8),
+            f"{abs(wrap_longitude(lon)):g}°{'EW'[bool(wrap_longitude(lon) < 0)]}",
+            INK,
+            _font(12),
+            "md",
+        )
+    for lat in np.arange(np.floor(south / step) + 1, north / step) * step:
+        y = (to_pixels @ (0, lat))[1]
+        draw.line((0, y, 6, y), INK)
+        draw.text((9, y), f"{abs(lat):g}°{'NS'[bool(lat < 0)]}", INK, _font(12), "lm")
+
+
 def _draw_scale(draw: ImageDraw.ImageDraw, size: tuple[int, int], metres_per_pixel: float) -> None:
-    most = size[0] / 4 * metres_per_pixel
-    metres = max(step * 10 ** np.floor(np.log10(most / step)) for step in (1, 2, 5))
+    metres = _round_down(size[0] / 4 * metres_per_pixel)
     draw.line((10, size[1] - 10, 10 + metres / metres_per_pixel, size[1] - 10), INK, 2)
     draw.text((10, size[1] - 28), describe_distance(metres), INK, _font(12))
 
 
 def _draw_legend(draw: ImageDraw.ImageDraw, legend: Legend, left: int, top: int) -> None:
     draw.text((left, top), legend.title, INK, _font(14, "-Bold"))
-    entries = [*reversed(list(zip(legend.colours, legend.labels, strict=True))), ("white", "no data")]
+    classes = reversed(list(zip(legend.colours, legend.labels, strict=True)))
+    entries = [*dict.fromkeys(classes), ("white", "no data")]
     for number, (colour, label) in enumerate(entries, 1):
         y = top + 4 + number * LINE
         draw.rectangle((left, y, left + 26, y + LINE - 4), colour, FAINT)

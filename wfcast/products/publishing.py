@@ -25,6 +25,10 @@ def publish(folder: PathLike, destination: PathLike) -> list[str]:
     source = as_path(folder)
     if not source.is_dir():
         raise WfcastError(f"There is no folder {source} to publish.")
+    if "://" not in str(destination) and as_path(destination).resolve().is_relative_to(source.resolve()):
+        raise WfcastError(
+            f"{destination} lies in {source}, and would be published into itself. Choose another."
+        )
     catalogue = write_catalogue(source, "Forecasts of fire probability")
     files = [
         path for path in sorted(source.rglob("*")) if path.is_file() and _is_output(path.relative_to(source))
@@ -34,9 +38,15 @@ def publish(folder: PathLike, destination: PathLike) -> list[str]:
     hashes = {path.relative_to(source).as_posix(): sha256_of(path) for path in files}
     try:
         store, root = fsspec.url_to_fs(str(destination), skip_instance_cache=True, use_listings_cache=False)
+        root = root.rstrip("/")
         record = f"{root}/{RECORD}"
         before = json.loads(store.cat_file(record)) if store.exists(record) else {}
-        changed = [name for name, digest in hashes.items() if before.get(name) != digest]
+        there = set(store.find(root)) if before else set()
+        changed = [
+            name
+            for name, digest in hashes.items()
+            if before.get(name) != digest or f"{root}/{name}" not in there
+        ]
         for name in changed:
             _put(store, f"{root}/{name}", (source / name).read_bytes())
         _put(store, record, json.dumps(before | hashes).encode())

@@ -9,10 +9,10 @@ from tempfile import TemporaryDirectory
 
 from wfcast.arguments import PathLike, as_path
 from wfcast.errors import WfcastError
+from wfcast.geo.shapes import VECTOR_SUFFIXES
 from wfcast.sources.tables import check_size
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx"}
-VECTOR_SUFFIXES = {".fgb", ".geojson", ".gml", ".gpkg", ".json", ".kml", ".shp"}
 RASTER_SUFFIXES = {".asc", ".img", ".nc", ".nc4", ".tif", ".tiff", ".zarr"}
 SIDECAR_SUFFIXES = {".cpg", ".dbf", ".prj", ".qix", ".qmd", ".sbn", ".sbx", ".shx", ".xml"}
 

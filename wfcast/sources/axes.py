@@ -1,6 +1,8 @@
 """Putting a NetCDF or Zarr data set into one orientation: (time, y, x), north-up, longitudes rising."""
 
 from contextlib import suppress
+from itertools import chain
+from numbers import Integral, Real
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,7 @@ from pyproj.exceptions import CRSError
 
 from wfcast.errors import WfcastError
 from wfcast.geo.shapes import LONLAT, parse_crs, wrap_longitude
+from wfcast.sources.fills import without_fills
 
 # Each axis by the names, CF standard names and units that give it away.
 DEGREE_WORDS = {"x": {"lon", "long", "longitude", "degrees_east"}, "y": {"lat", "latitude", "degrees_north"}}
@@ -31,7 +34,12 @@ def open_gridded(path: Path, crs: str | None = None) -> tuple[xr.Dataset, GeoBox
         extra = {"consolidated": False} if engine == "zarr" else {}
         dataset = xr.open_dataset(path, engine=engine, decode_timedelta=False, cache=False, **extra)  # type: ignore[arg-type]
     except (OSError, ValueError) as error:
+        if "decode time" in str(error):
+            raise WfcastError(
+                f"The times in {path.name} have no fixed unit, as with months since a date. Count them in days."
+            ) from None
         raise WfcastError(f"{path.name} cannot be read as NetCDF or Zarr: {error}") from None
+    _refuse_if_cut_short(path, dataset)
     axes = {axis: _find_axis(dataset, axis) for axis in AXIS_WORDS}
     if not (axes["x"] and axes["y"]):
         raise WfcastError(
@@ -48,7 +56,9 @@ def open_gridded(path: Path, crs: str | None = None) -> tuple[xr.Dataset, GeoBox
     dataset = _in_order(
         _in_order(dataset, "x", dataset.x.to_numpy()), "y", -dataset.y.to_numpy().astype(float)
     )
-    if "time" in dataset.dims:
+    if "time" in dataset.indexes:
+        if dataset.indexes["time"].hasnans:
+            raise WfcastError(f"A time step of {path.name} has no date. Give it one, or remove it.")
         if isinstance(times := dataset.indexes["time"], xr.CFTimeIndex):
             with suppress(
                 ValueError
@@ -62,6 +72,50 @@ def open_gridded(path: Path, crs: str | None = None) -> tuple[xr.Dataset, GeoBox
     return dataset.transpose(..., "y", "x"), grid
 
 
+def read_known(array: xr.DataArray, file: str) -> np.ndarray:
+    """Floats, with NaN for what lies outside the declared range and for fills, both of which may be packed."""
+    try:
+        values = array.to_numpy()
+    except (OSError, RuntimeError, ValueError) as error:
+        raise WfcastError(f"{file} is cut short or damaged ({error}). Download it again.") from None
+    values = packed = values.astype(np.result_type(values.dtype, np.float32), copy=False)
+    scale, offset = array.encoding.get("scale_factor", 1), array.encoding.get("add_offset", 0)
+    if (scale, offset) != (1, 0) and np.dtype(array.encoding["dtype"]).kind in "iu":
+        packed = np.round((values - offset) / scale)
+        # Packing spreads the values over the whole type, so only a fill that is not declared can be told.
+        if array.encoding.get("_FillValue") is None:
+            values = np.where(np.isnan(without_fills(packed)), np.nan, values)
+    ends = array.attrs.get("valid_range", [array.attrs.get("valid_min"), array.attrs.get("valid_max")])
+    for end, beyond in zip(np.ravel(np.array(ends, object)), (np.less, np.greater), strict=False):
+        if isinstance(end, Real):
+            # By the CF conventions a range of whole numbers is in packed units.
+            values = np.where(
+                beyond(packed if isinstance(end, Integral) else values, values.dtype.type(end)),
+                np.nan,
+                values,
+            )
+    return without_fills(values)
+
+
+def time_bounds(dataset: xr.Dataset) -> xr.DataArray | None:
+    """When each step starts and ends, as (time, 2), if the file says."""
+    bounds = dataset.get(dataset.time.attrs.get("bounds", dataset.time.encoding.get("bounds")))
+    usable = bounds is not None and "time" in bounds.dims and bounds.size == 2 * dataset.sizes["time"]
+    return bounds.transpose("time", ...) if bounds is not None and usable else None
+
+
+def _refuse_if_cut_short(path: Path, dataset: xr.Dataset) -> None:
+    """The classic format is not compressed, and its library reads zeros past the end of a file."""
+    if path.is_file():
+        with path.open("rb") as file:
+            classic = file.read(3) == b"CDF"
+        stored = (
+            of.size * np.dtype(of.encoding.get("dtype", "i1")).itemsize for of in dataset.variables.values()
+        )
+        if classic and sum(stored) > path.stat().st_size:
+            raise WfcastError(f"{path.name} is cut short. Download it again.")
+
+
 def _words(coordinate: xr.DataArray) -> set[str]:
     told = (coordinate.name, *(coordinate.attrs.get(key) for key in ("standard_name", "units", "axis")))
     return {str(word).lower() for word in told}
@@ -71,7 +125,8 @@ def _find_axis(dataset: xr.Dataset, axis: str) -> str | None:
     found = (
         name for name in dataset.dims if name in dataset.coords and _words(dataset[name]) & AXIS_WORDS[axis]
     )
-    return next(map(str, found), None)
+    dated = (name for name, index in dataset.indexes.items() if axis == "time" and index.dtype.kind == "M")
+    return next(map(str, chain(found, dated)), None)
 
 
 def _stated_crs(dataset: xr.Dataset, in_degrees: bool, name: str) -> CRS:
@@ -83,7 +138,10 @@ def _stated_crs(dataset: xr.Dataset, in_degrees: bool, name: str) -> CRS:
                 return CRS.from_cf(dict(variable.attrs))
             except (CRSError, KeyError):
                 break
-    raise WfcastError(f"{name} has no coordinate system that can be read. Give it with --crs.")
+    raise WfcastError(
+        f"{name} has no coordinate system that can be read. Save it with one, or name its axes lon and lat; "
+        "a command that has --crs can also be told with that."
+    )
 
 
 def _rising_longitudes(dataset: xr.Dataset, name: str) -> xr.Dataset:

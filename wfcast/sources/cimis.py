@@ -10,6 +10,7 @@ import pandas as pd
 from wfcast.errors import WfcastError
 from wfcast.geo.air import air_pressure, specific_humidity
 from wfcast.geo.distances import METRES
+from wfcast.sources.dates import to_minutes_since_1970
 from wfcast.sources.tables import read_bytes
 
 # Station, date, day of the year, and fourteen pairs of a value and its quality flag.
@@ -22,7 +23,7 @@ CIMIS_LAYERS = {
     "temperature_min": (13, "degF", "degC"),
     "wind_speed": (25, "mph", "m/s"),
 }
-WIND_RUN = 27
+WIND_RUN, COLUMNS = 27, 31
 # A day's run is 24 times the speed in miles, and 86.4 times in kilometres.
 METRIC_RUN = 50
 # Missing, out of service, and to be ignored. R is far from the normal range: a fault, but in wind a gale.
@@ -38,10 +39,12 @@ def is_cimis(path: Path) -> bool:
 def read_cimis(path: Path, feet: pd.Series) -> tuple[pd.DataFrame, dict[str, tuple[np.ndarray, str | None]]]:
     """Each row's station and day, and by layer its values with their unit. `feet` is each station's height."""
     try:
-        rows = pd.read_csv(io.BytesIO(read_bytes(path)), header=None, dtype=str, skipinitialspace=True)
+        # A row that is cut short may end in the middle of a number.
+        whole = [line for line in read_bytes(path).splitlines() if line.count(b",") >= COLUMNS - 1]
+        rows = pd.read_csv(io.BytesIO(b"\n".join(whole)), header=None, dtype=str, skipinitialspace=True)
     except ValueError as error:
         raise WfcastError(f"{path.name} is a damaged CIMIS file ({error}). Download it again.") from None
-    days = (pd.to_datetime(rows[1], format="%m/%d/%Y", errors="coerce") - pd.Timestamp(0)).dt.days
+    days = to_minutes_since_1970(rows[1], "mdy", path.name) // 1440
     where = pd.DataFrame({"station": rows[0].str.lstrip("0").astype(object), "day": days})
 
     def numbers(column: int, faulty: list[str]) -> np.ndarray:

@@ -3,37 +3,55 @@
 import numpy as np
 import pandas as pd
 
+from wfcast.days import DAYS, day_number
 from wfcast.errors import WfcastError
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 YEAR_LAST = r"^(\d{1,2})[-/. ]+(\d{1,2})[-/. ]+(\d{4}|\d{2})((?:[ T,].*)?)$"
-SPREADSHEET_EPOCH = pd.Timestamp("1899-12-30", tz="UTC")
+EPOCH, SPREADSHEET_EPOCH = pd.Timestamp("1970-01-01", tz="UTC").as_unit("s"), day_number("1899-12-30")
+# From the year down to the hour, minute or second. Other numbers of this length count from 1970.
+COMPACT = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d([0-5]\d){0,2}"
+OFFSET = r"\s*(Z|(?:UTC|GMT)?[-+]\d\d:\d\d|(?:UTC|GMT)[-+]\d+|\+\d{4})$"
 
 
-def to_timestamps(column: pd.Series, order: str | None, file: str) -> pd.DatetimeIndex:
-    """The column as UTC timestamps, with NaT for whatever is no date."""
+def to_minutes_since_1970(column: pd.Series, order: str | None, file: str) -> np.ndarray:
+    """The column's times in UTC, with NaN for whatever is no date of the years that wfcast handles."""
     codes, spellings = pd.factorize(column.astype(str).fillna(""))
-    text = _year_first(pd.Series(spellings, dtype=str).str.replace(r"\.0$", "", regex=True), order, file)
+    text = pd.Series(spellings, dtype=str).str.normalize("NFKC").str.replace(r"\.0$| \(.*\)$", "", regex=True)
+    # The parser reads GMT-7 as POSIX does, for seven hours east.
+    text = text.str.replace(r"\s*(?:UTC|GMT)([-+]\d)", r" \1", regex=True)
+    text = _year_first(text.where(text.str.isascii(), ""), order, file)
 
-    def parse(pattern: str, layout: str) -> pd.Series:
-        chosen = text[text.str.fullmatch(pattern)]
-        return pd.to_datetime(chosen, format=layout, utc=True, errors="coerce").dt.as_unit("us")
+    def chosen(pattern: str) -> pd.Series:
+        return text[text.str.fullmatch(pattern)]
 
-    serials = pd.to_numeric(text[text.str.fullmatch(r"[2-6]\d{4}(\.\d+)?")]).astype(float)
-    milliseconds = pd.to_numeric(text[text.str.fullmatch(r"\d{12,13}")]).astype(float)
-    stamps = pd.concat(
+    def parse(spelled: pd.Series, layout: str) -> pd.Series:
+        stamps = pd.to_datetime(spelled, format=layout, utc=True, errors="coerce", yearfirst=order == "ymd")
+        return (stamps.dt.as_unit("s") - EPOCH) / pd.Timedelta(minutes=1).as_unit("s")
+
+    compact, by_day_of_year = chosen(COMPACT), chosen(r"\d{7}")
+    counted = chosen(r"\d{10}|\d{12,13}").drop(compact.index, errors="ignore")
+    minutes = pd.concat(
         [
-            parse(r"\d{7}", "%Y%j"),
-            parse(r"\d{8}([ T].*)?|\d{4}[-/.]\d{1,2}[-/.]\d{1,2}([ T,].*)?", "mixed"),
+            # The parser lets a 366th day spill into the next year.
+            parse(
+                by_day_of_year[
+                    ~by_day_of_year.str.endswith("366") | (by_day_of_year.str[:4].astype(int) % 4 == 0)
+                ],
+                "%Y%j",
+            ),
+            parse(compact.str.ljust(14, "0"), "%Y%m%d%H%M%S"),
+            parse(chosen(r"\d{8}([ T].*)?|\d{4}[-/.]\d{1,2}[-/.]\d{1,2}([ T,].*)?"), "mixed"),
             # A month by name, with both a day and a year: the parser would invent a missing one.
             parse(
-                r"[A-Za-z, ]*(\d{1,2}\w*\W+[A-Za-z]{3,}|[A-Za-z]{3,}\W+\d{1,2}\w*)\W+\d{2,4}( .*)?", "mixed"
+                chosen(r"[A-Za-z, ]*(\d{1,2}\w*\W+[A-Za-z]{3,}|[A-Za-z]{3,}\W+\d{1,2}\w*)\W+\d{2,4}( .*)?"),
+                "mixed",
             ),
-            (SPREADSHEET_EPOCH + pd.to_timedelta(serials, unit="D")).dt.round("s").dt.as_unit("us"),
-            pd.to_datetime(milliseconds, unit="ms", utc=True).dt.as_unit("us"),
+            ((chosen(r"[2-6]\d{4}(\.\d+)?").astype(float) + SPREADSHEET_EPOCH) * 86_400).round() / 60,
+            counted.astype(float) / np.where(counted.str.len() > 10, 60_000, 60),
         ]
-    )
-    return pd.DatetimeIndex(stamps.reindex(text.index))[codes]
+    ).reindex(text.index)
+    return minutes.where(minutes.between(DAYS.start * 1440, DAYS.stop * 1440)).to_numpy(float)[codes]
 
 
 def _year_first(text: pd.Series, order: str | None, file: str) -> pd.Series:
@@ -41,6 +59,17 @@ def _year_first(text: pd.Series, order: str | None, file: str) -> pd.Series:
     if parts.empty:
         return text
     first, second, third, rest = (parts[number] for number in range(4))
+    # The year of a list changes less often than its day does.
+    if (
+        not order
+        and third.str.len().max() == 2
+        and third.astype(int).max() <= 31
+        and third.nunique() > 2 * first.nunique()
+    ):
+        raise WfcastError(
+            f"In {file}, {text[parts.index[0]]!r} could have its year first or last. Say which with --date-order "
+            "ymd, dmy or mdy."
+        )
     order = order or _settle_order(first.astype(int), second.astype(int), text[parts.index], file)
     year, month, day = {
         "dmy": (third, second, first),
@@ -85,5 +114,5 @@ def to_minutes(column: pd.Series) -> np.ndarray:
         r"^(?:\S+[ T])??(\d{1,2})[:H]?(\d\d)(?::\d\d(?:\.\d+)?)?\s*(AM|PM)?\s*(?:Z|UTC)?$"
     )
     hour, minute = parts[0].astype(float), parts[1].astype(float)
-    hour = hour.mask(parts[2].notna(), hour % 12 + 12 * (parts[2] == "PM"))
+    hour = hour.mask(parts[2].notna(), hour.where(hour <= 12) % 12 + 12 * (parts[2] == "PM"))
     return (hour * 60 + minute).where((hour < 24) & (minute < 60)).to_numpy()[codes]

@@ -12,10 +12,15 @@ from wfcast.cube.coverage import Span, Status
 from wfcast.cube.sensors import FIRE_KINDS, REPORTED, UNNAMED
 from wfcast.days import Limits, runs, today
 from wfcast.geo.shapes import lonlat_extent, padded_box
+from wfcast.sources.located import strays
 
 # The extent of the records is padded by this share of its size, within these bounds in degrees.
 PAD_SHARE, LEAST_PAD, MOST_PAD = 0.05, 0.1, 1.0
 
+# Records show the shape of what was searched once they span these days and quarter-degree places.
+SHAPE_DAYS, SHAPE_PLACES = 180, 100
+# In degrees; and the share of the region that the shape must take in for the rest to count as quiet.
+CLOSING, SHAPE_PAD, FILLED_SHARE = 2.0, 0.5, 2 / 3
 # A quiet run is a gap when (detections on a slow day nearby - 1) × √(its days) reaches this.
 IMPLAUSIBLE_QUIET = 20
 IMPLAUSIBLE_MISSED_DAYS = 10
@@ -44,11 +49,30 @@ class Claim:
 
 
 def padded_extent(records: pd.DataFrame) -> Geometry:
+    records = records[~strays(records.lon.to_numpy(), records.lat.to_numpy())]
     outlines = shapely.get_coordinates(shapely.from_wkb(records.perimeter.dropna().to_numpy(object)))
     lon, lat = np.r_[records[["lon", "lat"]].to_numpy(), outlines].T
     west, south, east, north = extent = lonlat_extent(lon, lat)
     size = max((east - west) % 360, north - south)
     return padded_box(extent, min(max(PAD_SHARE * size, LEAST_PAD), MOST_PAD))
+
+
+def likely_area(records: pd.DataFrame, region: Geometry) -> Geometry:
+    """The records' extent; or their shape, if a long record leaves much of the region in that extent bare.
+
+    A file of one state or country says nothing of the neighbours that share its box.
+    """
+    box = padded_extent(records)
+    places = np.unique(np.round(4 * (records.lon + 1j * records.lat))) / 4
+    if np.ptp(records.day) < SHAPE_DAYS or len(places) < SHAPE_PLACES:
+        return box
+    # Bays narrower than twice the closing distance are filled, and so is all that the fires surround.
+    grown = shapely.union_all(
+        shapely.buffer(shapely.points(places.real, places.imag), CLOSING + SHAPE_PAD, quad_segs=2)
+    )
+    shape = shapely.union_all(shapely.polygons(shapely.get_exterior_ring(shapely.get_parts(grown))))
+    shape = shape.buffer(-CLOSING) & box
+    return box if (shape & region).area >= FILLED_SHARE * (box & region).area else shape
 
 
 def file_spans(records: pd.DataFrame, claim: Claim, source: str) -> list[Span]:
@@ -58,7 +82,14 @@ def file_spans(records: pd.DataFrame, claim: Claim, source: str) -> list[Span]:
     area = padded_extent(records) if claim.area is None else claim.area
 
     # The minute after which a day's records are missing; 0 where nothing of the day can be trusted.
-    cut_at = _days_cut_short(records[records.sensor != REPORTED])
+    detections = records[records.sensor != REPORTED]
+    cut_at = _days_cut_short(detections)
+    # Backwards in time, a first day that starts late is a last day that ends early.
+    first_days = detections[detections.day <= own[0] + 2 * NEARBY_DAYS]
+    if -own[0] in _days_cut_short(first_days.assign(day=-first_days.day, minute=1439 - first_days.minute)):
+        cut_at[own[0]] = 0
+    beyond = set(days).difference(own, range(today(), days.stop))
+    beyond = beyond if beyond and _is_never_quiet(detections, own) else set()
     if claim.limits.last is None and records.provisional[records.day == own[-1]].any():
         cut_at[own[-1]] = 0
     cut_at |= dict.fromkeys(range(today(), days.stop), 0)
@@ -68,7 +99,7 @@ def file_spans(records: pd.DataFrame, claim: Claim, source: str) -> list[Span]:
     for sensor, satellite, counts in daily:
         whole = Span(sensor, satellite, days, area, Status.COMPLETE, source)
         of_sensor = sum(others for name, _, others in daily if name == sensor)
-        gaps = set() if sensor == REPORTED else _gaps(counts, of_sensor - counts, own) & set(days)
+        gaps = set() if sensor == REPORTED else (_gaps(counts, of_sensor - counts, own) | beyond) & set(days)
         cut = {day: minute for day, minute in cut_at.items() if day in days and day not in gaps}
         spans += [replace(whole, days=run) for run in runs(set(days) - gaps - cut.keys())]
         spans += [replace(whole, days=run, status=Status.GAP) for run in runs(gaps)]
@@ -112,6 +143,13 @@ def _gaps(counts: np.ndarray, by_other_satellites: np.ndarray, days: range) -> s
         ):
             gaps.update(days[run.start : run.stop])
     return gaps
+
+
+def _is_never_quiet(detections: pd.DataFrame, days: range) -> bool:
+    """Whether even its slow days find fire in so many places that the file cannot go on without any."""
+    visits = pd.DataFrame({"day": detections.day, "lon": detections.lon // 1, "lat": detections.lat // 1})
+    places = np.bincount(visits.drop_duplicates().day - days.start, minlength=len(days))
+    return bool(np.percentile(places, SLOW_DAY_PERCENTILE) >= IMPLAUSIBLE_MISSING_PLACES)
 
 
 def _days_cut_short(records: pd.DataFrame) -> dict[int, int]:

@@ -1,7 +1,7 @@
 """Files of fires (FIRMS, HMS, agency lists, perimeters) as records in the store's form."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,16 +11,18 @@ import shapely
 from wfcast.cube.sensors import REPORTED
 from wfcast.days import today
 from wfcast.errors import WfcastError
-from wfcast.sources.dates import to_minutes, to_timestamps
+from wfcast.sources.dates import to_minutes, to_minutes_since_1970
 from wfcast.sources.located import SHAPE, Layout, positions, read_any, refuse_if_many, refuse_if_ragged
+from wfcast.sources.numbers import to_numbers
 from wfcast.sources.satellites import identify
-from wfcast.sources.tables import Table, to_numbers
+from wfcast.sources.tables import Table
 
 DATE = (
     *("acq_date", "yearday", "date", "datetime", "acq_datetime", "timestamp", "alarm_date", "discovery_date"),
     *("ignition_date", "ig_date", "start_date", "fire_date", "rep_date", "fecha", "data_alerta", "time"),
 )
 TIME = ("acq_time", "time")
+YES = ("true", "t", "yes", "y", "x", "sim", "si", "sí", "s", "verdadero", "verdadeiro")
 FALSE_ALARM = ("false_alarm", "falso_alarme", "falsa_alarma")
 
 
@@ -38,6 +40,7 @@ def read_fire_file(path: Path, layout: Layout) -> FireFile:
 
 
 def to_records(table: Table, layout: Layout) -> FireFile:
+    table = _one_point_a_row(table)
     lon, lat = positions(table, layout)
     day, minute = _times(table, layout)
     sensor, satellite = identify(table, layout.sensor)
@@ -67,18 +70,35 @@ def to_records(table: Table, layout: Layout) -> FireFile:
             "perimeter": _perimeters(table),
         }
     )
-    records["twin"] = _twins(table, records) if (sensor == REPORTED).any() else 0
+    rounded = np.allclose(lon, lon.round(2), 0, 1e-9, equal_nan=True)
+    records["twin"] = _twins(table, records) if rounded or (sensor == REPORTED).any() else 0
     dropped = Counter({"wrong number of cells": table.ragged})
     refuse_if_ragged(table)
     for reason, unusable in {
         "no valid position": np.isnan(lon),
         "no valid date": np.isnan(day),
-        "false alarm": numbers(*FALSE_ALARM) == 1,
+        "false alarm": _is_set(table.find(*FALSE_ALARM)),
     }.items():
         unusable = pd.Series(unusable, table.cells.index)[records.index]
         dropped[reason] = int(unusable.sum())
         records = records[~unusable]
     return FireFile(table.name, records.astype({"day": "int32"}), +dropped)
+
+
+def _one_point_a_row(table: Table) -> Table:
+    if SHAPE not in table.cells:
+        return table
+    shapes = table.cells[SHAPE].to_numpy()
+    many = shapely.get_type_id(shapes) == shapely.GeometryType.MULTIPOINT
+    points, row = shapely.get_parts(shapes[many], return_index=True)
+    cells = pd.concat(
+        [table.cells[~many], table.cells[many].iloc[row].assign(**{SHAPE: points})], ignore_index=True
+    )
+    return replace(table, cells=cells)
+
+
+def _is_set(flag: pd.Series | None) -> np.ndarray | bool:
+    return flag is not None and (flag.str.lower().isin(YES) | (to_numbers(flag) == 1)).to_numpy()
 
 
 def _perimeters(table: Table) -> np.ndarray | None:
@@ -89,7 +109,7 @@ def _perimeters(table: Table) -> np.ndarray | None:
 
 
 def _twins(table: Table, records: pd.DataFrame) -> pd.Series:
-    """Agencies place fires at a town's centre, so rows that differ in any other cell are different fires."""
+    """Agencies place fires at a town's centre, and spreadsheets round: rows that differ in any cell are distinct."""
     content = pd.util.hash_pandas_object(table.cells.drop(columns=SHAPE, errors="ignore"), index=False)
     place_and_time = [records[column] for column in ("day", "minute", "lon", "lat")]
     return content.groupby(place_and_time, dropna=False).rank(method="dense").astype("int32") - 1
@@ -102,9 +122,8 @@ def _times(table: Table, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
         raise WfcastError(
             f"{table.name} has no date column that wfcast recognises. Name it with --date-column. {table.listing()}"
         )
-    stamps = to_timestamps(dates, layout.date_order, table.name)
-    day, minute = np.divmod(np.asarray((stamps - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(minutes=1)), 1440)
-    valid = (stamps.year >= 1800) & (day <= today() + 1)
+    day, minute = np.divmod(to_minutes_since_1970(dates, layout.date_order, table.name), 1440)
+    valid = day <= today() + 1
     if not valid.all():
         example = dates[~valid].iloc[0]
         problem = f"have no past date in {dates.name}, such as {example!r}"

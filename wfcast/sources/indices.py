@@ -24,7 +24,11 @@ def read_indices(path: Path) -> dict[str, Series]:
     if not path.exists():
         raise WfcastError(f"There is no folder or file of climate indices at {path}.")
     listed = sorted(path.iterdir()) if path.is_dir() else []
-    files = [file for file in listed if file.suffix.lower() in SUFFIXES and not file.name.startswith(".")]
+    files = [
+        file
+        for file in listed
+        if file.suffix.lower() in SUFFIXES and file.is_file() and not file.name.startswith(".")
+    ]
     read = [
         _read_file(file) for file in (files if path.is_dir() else [path]) if file.stem.lower() != "readme"
     ]
@@ -47,20 +51,35 @@ def _read_file(file: Path) -> dict[str, Series]:
         raise WfcastError(
             f"{file.name} is over {MAX_BYTES >> 20} MB, too large for a monthly index. Move it away."
         )
-    lines = file.read_text(encoding="utf-8-sig", errors="replace").lower().replace("−", "-").splitlines()
+    text = file.read_text(encoding="utf-8-sig", errors="replace").lower().replace("−", "-")
+    lines = text.splitlines()
     rows = [row for row in map(_numbers, lines) if row]
+    if len(rows) > 2 and not text[-1].isspace() and 1 < len(_numbers(lines[-1])) < len(rows[-2]):
+        raise WfcastError(f"{file.name} ends in the middle of a row. Download it again.")
     if heading := next((line.split() for line in lines if line.split()[:2] == ["yyyy", "mm"]), None):
         names = [CPC_NAMES.get(name, name) for name in heading[2:] if name not in ("expl.", "var.")]
-        rows = [row for row in rows if len(row) >= 2 + len(names)]
+        rows = [
+            row
+            for row in rows
+            if len(row) >= 2 + len(names) and 1800 <= row[0] <= 2200 and row[1] in range(1, 13)
+        ]
         return {
-            name: {int((row[0] - 1970) * 12 + row[1] - 1): row[at] for row in rows if row[at] not in MISSING}
+            name: {
+                int((row[0] - 1970) * 12 + row[1] - 1): row[at] for row in rows if _is_value(row[at], MISSING)
+            }
             for at, name in enumerate(names, 2)
         }
     return {re.sub(r"\W+", "_", file.stem.lower()): _by_year(rows, file.name)}
 
 
+def _is_value(number: float, missing: set[float]) -> bool:
+    return number not in missing and abs(number) < 1e9
+
+
 def _numbers(line: str) -> list[float]:
     """A line's numbers, if it holds nothing else. In CPC's table a minus sign may be all that parts two."""
+    # Stars and an empty cell hold a missing month's place.
+    line = re.sub(r"\*+|(?<=,)\s*(?=,)", " nan ", line.rstrip(", "))
     try:
         return [float(word) for word in re.sub(r"(?<=\d)-", " -", line).replace(",", " ").split()]
     except ValueError:
@@ -87,5 +106,5 @@ def _by_year(rows: list[list[float]], name: str) -> Series:
         int(row[0] - 1970) * 12 + month: value
         for row in years
         for month, value in enumerate(row[1:])
-        if value not in missing and abs(value) < 1e9
+        if _is_value(value, missing)
     }

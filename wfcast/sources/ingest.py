@@ -1,15 +1,17 @@
 """`ingest`: the user's files of fires, raster layers or station readings, into a workspace."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from pathlib import Path
 
 import pandas as pd
 import shapely
 
 from wfcast.arguments import PathLike, optional_path, several
-from wfcast.cube.catalogue import layer_named
+from wfcast.cube.catalogue import ALIASES, CATALOGUE, layer_named
 from wfcast.cube.coverage import Span, Status
 from wfcast.cube.screening import add_fires
 from wfcast.cube.sensors import FIRE_KINDS
@@ -22,9 +24,11 @@ from wfcast.geo.grids import project_onto
 from wfcast.geo.regions import Region, RegionLike, resolve_region
 from wfcast.progress import track
 from wfcast.sources.archives import TABLE_SUFFIXES, content_suffix, data_files, is_raster
-from wfcast.sources.file_coverage import Claim, file_spans
+from wfcast.sources.file_coverage import Claim, file_spans, likely_area, padded_extent
 from wfcast.sources.fire_files import FireFile, read_fire_file
 from wfcast.sources.located import Layout
+
+log = logging.getLogger(__name__)
 
 # The name of a region that nobody outlined.
 UNOUTLINED = "the files' extent"
@@ -76,7 +80,7 @@ def ingest(
     wanted = None if region is None else resolve_region(region)
     cell_metres = None if grid is None else to_metres(grid)
     limits = Limits.of(start, end)
-    claim = Claim(limits, None if covers is None else resolve_region(covers).padded)
+    looked = None if covers is None else resolve_region(covers).padded
     layout = Layout(sensor, crs, x_column, y_column, date_column, time_column, frp_column, date_order)
 
     def plan(extents: Iterable[shapely.Geometry]) -> Workspace:
@@ -104,6 +108,13 @@ def ingest(
             from wfcast.sources.rasters import open_raster
 
             entry = layer_named(layer)
+            if entry.name not in CATALOGUE and (
+                meant := get_close_matches(entry.name, [*CATALOGUE, *ALIASES], 1, 0.8)
+            ):
+                log.warning(
+                    f"{entry.name} is stored as a layer of your own, with no check of its unit or values. "
+                    f"For the catalogue's, give --layer {ALIASES.get(meant[0], meant[0])}."
+                )
             rasters = [open_raster(path, variable, crs, hint=entry.name) for path in paths]
             target = plan(raster.extent for raster in rasters)
             steps, masked = add_rasters(target, rasters, entry, unit, limits)
@@ -113,38 +124,67 @@ def ingest(
             raise WfcastError(
                 f"{raster.name} is a raster. Say which layer it holds, such as --layer elevation."
             )
-        fire_files = [read_fire_file(path, layout) for path in track(paths, "Reading")]
+        fire_files = _join_single_days([read_fire_file(path, layout) for path in track(paths, "Reading")])
+    for file in fire_files:
+        _check_days(file, limits)
+    target = plan(looked or padded_extent(file.records) for file in fire_files)
+    areas = [looked or likely_area(file.records, target.region.outline) for file in fire_files]
+    spans = [
+        file_spans(file.records, Claim(limits, area), file.name)
+        for file, area in zip(fire_files, areas, strict=True)
+    ]
+    return store_fires(target, fire_files, spans)
 
-    spans = [_spans(file, claim) for file in fire_files]
-    return store_fires(plan(span.area for of_file in spans for span in of_file), fire_files, spans)
+
+def _join_single_days(files: list[FireFile]) -> list[FireFile]:
+    """A feed that is saved a day to a file is one record: alone, each would be a last day, and so unfinished."""
+    joined: list[FireFile] = []
+    tails: dict[tuple[frozenset[str], int], FireFile] = {}
+    for file in sorted(files, key=lambda file: file.records.day.min() if len(file.records) else 0):
+        records, satellites = file.records, frozenset(file.records.satellite.unique())
+        if records.day.nunique() != 1 or not records.provisional.any():
+            joined.append(file)
+            continue
+        earlier = tails.get((satellites, records.day.iloc[0] - 1))
+        if earlier and padded_extent(earlier.records).intersects(padded_extent(records)):
+            earlier.records = pd.concat([earlier.records, records], ignore_index=True)
+            earlier.dropped += file.dropped
+            file = tails.pop((satellites, records.day.iloc[0] - 1))
+        else:
+            joined.append(file)
+        tails[satellites, records.day.iloc[0]] = file
+    return joined
 
 
-def _spans(file: FireFile, claim: Claim) -> list[Span]:
+def _check_days(file: FireFile, limits: Limits) -> None:
     days = file.records.day[file.records.sensor.isin(FIRE_KINDS)]
     if days.empty:
         raise WfcastError(f"{file.name} holds no MODIS or VIIRS detections and no reported fires.")
-    if not claim.limits.days and not claim.limits.admit(days.min(), days.max()):
+    if not limits.days and not limits.admit(days.min(), days.max()):
         raise WfcastError(
             f"{file.name} holds {describe(range(days.min(), days.max() + 1))}, which --start or --end excludes."
         )
-    return file_spans(file.records, claim, file.name)
 
 
 def store_fires(workspace: Workspace, files: list[FireFile], spans_by_file: list[list[Span]]) -> Ingested:
     """Store what the files hold of the workspace's grid and of the days that their spans cover."""
     dropped: Counter[str] = Counter()
-    kept, spans = [], []
+    kept, spans, outside = [], [], []
     for file, lonlat_spans in zip(files, spans_by_file, strict=True):
         areas = {area: project_onto(area, workspace.grid) for area in {span.area for span in lonlat_spans}}
         on_grid = [replace(span, area=areas[span.area]) for span in lonlat_spans if areas[span.area].area > 0]
-        if not on_grid:
-            west, south, east, north = lonlat_spans[0].area.bounds
-            raise WfcastError(
-                f"{file.name} covers {west:.1f},{south:.1f},{east:.1f},{north:.1f}, which is outside "
-                f"{workspace.region.name}. Check --region, and that its coordinates are not swapped or unsigned."
-            )
         spans += on_grid
         kept.append(_select(file, workspace, lonlat_spans, dropped))
+        if not on_grid:
+            box = ",".join(f"{edge:.1f}" for edge in lonlat_spans[0].area.bounds)
+            outside.append(f"{file.name} covers {box}, which is outside {workspace.region.name}.")
+            # A neighbour's file may come along in a folder. One that only seems to be elsewhere must not be lost.
+            if len(outside) == len(files) or _is_mirrored(file, workspace):
+                raise WfcastError(
+                    f"{outside[-1]} Check --region, and that its coordinates are not swapped or unsigned."
+                )
+    for notice in outside:
+        log.warning(notice)
 
     added, screened = add_fires(workspace, pd.concat(kept, ignore_index=True), spans)
     coverage = workspace.fires().coverage
@@ -157,6 +197,13 @@ def store_fires(workspace: Workspace, files: list[FireFile], spans_by_file: list
         for status in (Status.PARTIAL, Status.GAP)
     }
     return Ingested(workspace.path, added, dict(dropped + screened), unknown=unknown, sensors=sensors)
+
+
+def _is_mirrored(file: FireFile, workspace: Workspace) -> bool:
+    """Whether its fires would lie on the grid with their signs changed, or their coordinates swapped."""
+    lon, lat = file.records[["lon", "lat"]].to_numpy().T
+    readings = ((-lon, lat), (lon, -lat), (-lon, -lat), (lat, lon))
+    return any(locate(*to_grid_crs(*place, workspace.grid), workspace.grid)[2].any() for place in readings)
 
 
 def _select(file: FireFile, workspace: Workspace, spans: list[Span], dropped: Counter[str]) -> pd.DataFrame:

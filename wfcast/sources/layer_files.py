@@ -1,85 +1,129 @@
 """Raster files as layers: in the catalogue's unit, checked, dated, and in the workspace's CRS."""
 
-import calendar
-import re
+import logging
 from collections import Counter
-from datetime import date
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 from odc.geo.geobox import GeoBox
 
-from wfcast.cube.catalogue import Kind, Layer
+from wfcast.cube.catalogue import CATALOGUE, Kind, Layer
 from wfcast.cube.layers import add_piece, keep_pieces, storage_grid
 from wfcast.cube.units import CONVERSIONS, SAME, conversion, unit_choices
 from wfcast.cube.workspace import Workspace
-from wfcast.days import Limits, day_number
+from wfcast.days import Limits, describe_runs
 from wfcast.errors import WfcastError
 from wfcast.geo.bearings import to_components
 from wfcast.geo.grids import cell_size
 from wfcast.geo.resampling import fineness, resample, source_window
+from wfcast.sources.raster_dates import own_periods
 from wfcast.sources.rasters import Raster
+
+log = logging.getLogger(__name__)
 
 # Beyond this share of impossible values, the unit is wrong and not just some cells.
 MOST_IMPOSSIBLE = 0.05
 NDVI_SCALE = 10_000
+# Tenths of a metre in 16 bits wrap round here, which lifts the ground within this depth of sea level.
+OVERFLOW, BELOW_SEA = 6553.6, 100
+
+
+@dataclass
+class Survey:
+    """What reading a layer came upon: the cells dropped by reason, and the ends of the values kept."""
+
+    dropped: Counter[str] = field(default_factory=Counter)
+    low: float = np.nan
+    high: float = np.nan
 
 
 def add_rasters(
     workspace: Workspace, rasters: list[Raster], layer: Layer, unit: str | None, limits: Limits
 ) -> tuple[int, Counter[str]]:
     """Store all the rasters or none. Return how many steps were new, and the cells dropped by reason."""
-    dropped: Counter[str] = Counter()
-    pieces = []
-    for raster in rasters:
+    survey, pieces = Survey(), []
+    for raster, periods in _dated(rasters, layer, limits):
         if source_window(raster.grid, workspace.grid) is None:
             raise WfcastError(
                 f"{raster.name} lies outside {workspace.region.name}. Check --region and --crs."
             )
-        periods = _periods(raster, layer, limits)
         grid = storage_grid(workspace.grid, cell_size(workspace.grid) / fineness(raster.grid, workspace.grid))
-        steps = (layer_on(grid, raster, layer, unit, dropped, step) for step in periods or [0])
+        steps = (layer_on(grid, raster, layer, unit, survey, step) for step in periods or [0])
         pieces.append(add_piece(workspace, layer, grid, list(periods.values()), steps, raster.name))
-    return sum(max(len(piece.periods), 1) for piece in keep_pieces(workspace, pieces)), +dropped
+    if np.isnan(survey.low):
+        raise WfcastError(
+            f"{rasters[0].name} has no possible value of {layer.name} in {workspace.region.name}. {_remedy(layer)}"
+        )
+    days = describe_runs(
+        day for piece in pieces for first, last in piece.periods for day in range(first, last + 1)
+    )
+    # Feet read as metres, or a date misread, pass every check; the user can see them.
+    ends = f"{survey.low:,.5g} to {survey.high:,.5g}" + f" {layer.unit}" * (layer.unit in CONVERSIONS)
+    log.info(
+        f"{layer.name} runs from {ends}, " + (f"for {days}." if days else "and does not change with time.")
+    )
+    return sum(max(len(piece.periods), 1) for piece in keep_pieces(workspace, pieces)), +survey.dropped
 
 
 def layer_on(
-    grid: GeoBox, raster: Raster, layer: Layer, unit: str | None, dropped: Counter[str], step: int = 0
+    grid: GeoBox, raster: Raster, layer: Layer, unit: str | None, survey: Survey, step: int = 0
 ) -> np.ndarray:
     """One step as (component, row, column) on `grid`. Impossible cells become NaN and are counted."""
-    read = partial(_checked, raster, layer, unit, dropped, step)
+    read = partial(_checked, raster, layer, unit, survey, step)
     return resample(read, raster.grid, grid, 1 + layer.is_direction, layer.kind == Kind.CATEGORY)
 
 
 def _checked(
-    raster: Raster, layer: Layer, unit: str | None, dropped: Counter[str], step: int, rows: slice, cols: slice
+    raster: Raster, layer: Layer, unit: str | None, survey: Survey, step: int, rows: slice, cols: slice
 ) -> np.ndarray:
     stored = raster.read(step, rows, cols)
     scale, offset = conversion(unit or raster.unit, layer)
-    if (
-        layer.name == "ndvi"
-        and np.count_nonzero(np.abs(stored) > 300) > np.count_nonzero(np.abs(stored) <= 1) / 100
+    # No other scaling of NDVI reaches such values.
+    if layer.name == "ndvi" and np.count_nonzero(stored > 300) > np.count_nonzero(
+        (stored > 0) & (stored < 1)
     ):
-        scale = 1 / NDVI_SCALE  # no other scaling of NDVI reaches these values
-    values = stored if (scale, offset) == SAME else stored * scale + offset
-
-    low, high = layer.valid
-    impossible = (values < low) | (values > high)
-    # One value repeated is a fill that the file did not declare; many different ones mean a wrong unit.
-    varied = impossible.any() and np.ptp(values[impossible]) > 0
-    if (varied and impossible.sum() > MOST_IMPOSSIBLE * np.isfinite(values).sum()) or impossible.all():
-        remedy = f"Give {unit_choices(layer)}" if layer.unit in CONVERSIONS else "Rescale it"
-        raise WfcastError(
-            f"{raster.name} holds values from {np.nanmin(stored):g} to {np.nanmax(stored):g}, but {layer.name} "
-            f"lies between {low:g} and {high:g} {layer.unit}. {remedy}, or check --layer and --variable."
-        )
-    dropped[f"outside {low:g}..{high:g} {layer.unit}"] += int(impossible.sum())
-    values = np.where(impossible, np.nan, values)
+        scale = 1 / NDVI_SCALE
+    values, impossible = possible(stored, scale, offset, layer, raster.name)
+    survey.dropped[f"outside {layer.valid[0]:g}..{layer.valid[1]:g} {layer.unit}"] += impossible
     if layer.widest_gap:
-        values = _without_detached(values, layer, dropped)
-    if layer.is_direction:
-        return to_components(values)
-    return values
+        values = _without_detached(values, layer, survey.dropped)
+        _refuse_if_overflowed(values, raster.name)
+    survey.low = np.fmin.reduce(values, None, initial=survey.low)
+    survey.high = np.fmax.reduce(values, None, initial=survey.high)
+    return to_components(values) if layer.is_direction else values
+
+
+def possible(
+    stored: np.ndarray, scale: float, offset: float, layer: Layer, file: str
+) -> tuple[np.ndarray, int]:
+    """The values in the layer's unit, with NaN for the impossible ones, and how many those were."""
+    values, (low, high) = stored if (scale, offset) == SAME else stored * scale + offset, layer.valid
+    impossible = (values < low) | (values > high)
+    # One value repeated is a code for "missing"; many different ones mean a wrong unit.
+    if impossible.sum() > MOST_IMPOSSIBLE * np.isfinite(values).sum() and np.ptp(values[impossible]) > 0:
+        raise WfcastError(
+            f"{file} holds values from {np.nanmin(stored):g} to {np.nanmax(stored):g}, but {layer.name} "
+            f"lies between {low:g} and {high:g} {layer.unit}. {_remedy(layer)}"
+        )
+    return np.where(impossible, np.nan, values), int(impossible.sum())
+
+
+def _remedy(layer: Layer) -> str:
+    remedy = f"Give {unit_choices(layer)}" if layer.unit in CONVERSIONS else "Rescale it"
+    return f"{remedy}, or check --layer and --variable."
+
+
+def _refuse_if_overflowed(heights: np.ndarray, file: str) -> None:
+    """Resampling smears such cells into their neighbours, so that no gap is left to tell them by."""
+    if (heights > OVERFLOW - BELOW_SEA).any() and not (heights > OVERFLOW + 1).any():
+        # No mountain has more ground on its top than on all of its upper slopes.
+        top, slopes = (int(np.sum(heights > OVERFLOW - depth)) for depth in (BELOW_SEA, 10 * BELOW_SEA))
+        if top > max(slopes - top, 2):
+            raise WfcastError(
+                f"{file} has a plateau just under {OVERFLOW:,} m. That is land below sea level after an overflow, "
+                "since blended with its neighbours. Use the file as it was before resampling, or another."
+            )
 
 
 def _without_detached(values: np.ndarray, layer: Layer, dropped: Counter[str]) -> np.ndarray:
@@ -98,50 +142,23 @@ def _without_detached(values: np.ndarray, layer: Layer, dropped: Counter[str]) -
     return np.where(detached, np.nan, values)
 
 
-def _periods(raster: Raster, layer: Layer, limits: Limits) -> dict[int, range]:
-    """The days that each wanted step stands for; none for a layer that does not change."""
-    single = raster.times is None or len(raster.times) == 1
-    if single and limits.days:
-        return {0: limits.days}
-    if single and layer.cadence is None:
-        return {}
-    spans = (
-        [_period_in_name(raster.name, layer)] if raster.times is None else _periods_of_steps(raster, layer)
+def _dated(rasters: list[Raster], layer: Layer, limits: Limits) -> list[tuple[Raster, dict[int, range]]]:
+    """The rasters that are wanted, each with the days of its wanted steps: none if the layer does not change."""
+    own = [own_periods(raster, layer.cadence) for raster in rasters]
+    # Files of different dates are a series. Of a layer that never changes, they are tiles from different surveys.
+    changes = layer.cadence is not None or layer.name not in CATALOGUE
+    series = any(len(periods) > 1 for periods in own) or (
+        changes and all(own) and len({*map(tuple, own)}) > 1
     )
-    wanted = {step: days for step, days in enumerate(spans) if limits.admit(days[0], days[-1])}
-    if not wanted:
-        raise WfcastError(f"{raster.name} holds nothing between --start and --end.")
-    return wanted
-
-
-def _periods_of_steps(raster: Raster, layer: Layer) -> list[range]:
-    assert raster.times is not None
-    starts = raster.times.astype("datetime64[D]").astype(int)
-    if len(np.unique(starts)) < len(starts):
-        raise WfcastError(f"{raster.name} has several steps a day. Reduce it to daily values first.")
-    months = raster.times.astype("datetime64[M]")
-    spacing = int(np.median(np.diff(starts))) if len(starts) > 1 else layer.cadence or 1
-    if raster.time_bounds is not None:
-        starts, stops = raster.time_bounds.astype("datetime64[D]").astype(int).T
-    elif 28 <= spacing <= 31:
-        starts, stops = ((months + later).astype("datetime64[D]").astype(int) for later in (0, 1))
-    else:
-        # A composite may take in more days than lie between two of them, and counts only once it has ended.
-        stops = starts + (1 if spacing == 1 else max(spacing, layer.cadence or 1))
-    return [
-        range(start, max(stop, start + 1))
-        for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)
-    ]
-
-
-def _period_in_name(name: str, layer: Layer) -> range:
-    found = re.findall(
-        r"(?<!\d)((?:19|20)\d\d)[-_.]?(0[1-9]|1[0-2])(?:[-_.]?(0[1-9]|[12]\d|3[01]))?(?!\d)", name
-    )
-    if len(found) == 1:
-        year, month, day = (int(part or 0) for part in found[0])
-        days_in_month = calendar.monthrange(year, month)[1]
-        if day <= days_in_month:
-            first = day_number(date(year, month, day or 1))
-            return range(first, first + (layer.cadence or 1 if day else days_in_month))
-    raise WfcastError(f"{name} does not say which days its {layer.name} is for. Give --start and --end.")
+    if not series and limits.days:
+        return [(raster, {0: limits.days}) for raster in rasters]
+    if not series and layer.cadence is None:
+        return [(raster, {}) for raster in rasters]
+    if undated := next((raster for raster, periods in zip(rasters, own, strict=True) if not periods), None):
+        raise WfcastError(
+            f"{undated.name} does not say which days its {layer.name} is for. Give it alone, with --start and --end."
+        )
+    wanted = [{step: days for step, days in enumerate(of) if limits.admit(days[0], days[-1])} for of in own]
+    if not any(wanted):
+        raise WfcastError(f"{rasters[0].name} holds nothing between --start and --end.")
+    return [(raster, periods) for raster, periods in zip(rasters, wanted, strict=True) if periods]

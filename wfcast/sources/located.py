@@ -1,8 +1,10 @@
 """Tables and vector files whose rows lie somewhere: fires, assets, stations and samples."""
 
 import json
+import logging
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -11,10 +13,14 @@ import shapely
 from wfcast.arguments import check_choice
 from wfcast.cube.sensors import FIRE_KINDS
 from wfcast.errors import WfcastError
-from wfcast.geo.shapes import LONLAT, parse_crs, transformer, wrap_longitude
-from wfcast.sources.archives import VECTOR_SUFFIXES, content_suffix, data_files
+from wfcast.geo.shapes import LONLAT, VECTOR_SUFFIXES, parse_crs, transformer, wrap_longitude
+from wfcast.sources.archives import content_suffix, data_files
 from wfcast.sources.dates import DATE_ORDERS
-from wfcast.sources.tables import Table, read_bytes, read_table, to_numbers
+from wfcast.sources.fills import FILL_VALUES
+from wfcast.sources.numbers import settle_thousands, to_degrees, to_numbers
+from wfcast.sources.tables import Table, read_bytes, read_table
+
+log = logging.getLogger(__name__)
 
 LONGITUDE = ("longitude", "lon", "long", "lng")
 LATITUDE = ("latitude", "lat")
@@ -23,6 +29,8 @@ SHAPE = "\0shape"  # no file can have a column of this name
 # A few bad rows are dropped and counted. More than this mean that the file is being misread.
 MOST_UNREADABLE = 0.05
 FEW_ROWS = 3
+AGREEING_DEGREES = 0.1
+STRAY_DEGREES, FEWEST_FOR_STRAYS = 10, 100
 
 
 @dataclass
@@ -37,6 +45,9 @@ class Layout:
     time_column: str | None = None
     frp_column: str | None = None
     date_order: str | None = None
+    # How the user can tell the coordinate system and the coordinates' columns, for messages.
+    crs_option: ClassVar[str] = "--crs"
+    columns_remedy: ClassVar[str] = "name them with --x-column and --y-column"
 
     def __post_init__(self) -> None:
         self.sensor = self.sensor and check_choice("sensor", self.sensor, FIRE_KINDS)
@@ -53,9 +64,9 @@ def read_any(path: Path, layout: Layout) -> Table:
     if suffix in VECTOR_SUFFIXES:
         from wfcast.geo.vectors import read_vector
 
-        features = read_vector(path, layout.crs)
+        features = read_vector(path, layout.crs, layout.crs_option)
         cells = pd.DataFrame(features.drop(columns=features.geometry.name)).astype(str).fillna("")
-        return Table(path.name, cells.assign(**{SHAPE: features.geometry.to_numpy()}))
+        return Table(path.name, settle_thousands(cells).assign(**{SHAPE: features.geometry.to_numpy()}))
     return read_table(path)
 
 
@@ -91,13 +102,14 @@ def positions(table: Table, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
     if x is None or y is None:
         raise WfcastError(
             f"{table.name} has no coordinates that wfcast recognises, and its rows cannot be mapped without them. "
-            f"If two columns hold them, name them with --x-column and --y-column. {table.listing()}"
+            f"If two columns hold them, {layout.columns_remedy}. {table.listing()}"
         )
     lon, lat = to_numbers(x), to_numbers(y)
-    placed = (lon != 0) | (lat != 0)  # 0, 0 is how agencies write "not located"
+    # 0, 0 is how agencies write "not located".
+    placed = ((lon != 0) | (lat != 0)) & ~np.isin(lon, FILL_VALUES) & ~np.isin(lat, FILL_VALUES)
     if projected and np.all(~(np.abs(lon) > 360) & ~(np.abs(lat) > 360)) and len(lon):
         raise WfcastError(
-            f"{x.name} and {y.name} in {table.name} look like degrees, not {layout.crs}. Leave out --crs."
+            f"{x.name} and {y.name} in {table.name} look like degrees, not {layout.crs}. Leave out {layout.crs_option}."
         )
     if layout.crs:
         lon, lat = transformer(layout.crs, LONLAT).transform(lon, lat)
@@ -107,10 +119,49 @@ def positions(table: Table, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
             table,
             int((~valid).sum()),
             f"have no valid position, such as {x.name} {x[~valid].iloc[0]!r}, {y.name} {y[~valid].iloc[0]!r}",
-            "Positions must be decimal degrees, or projected with --crs; if the columns are swapped or others "
-            "hold the position, name them with --x-column and --y-column",
+            f"Positions must be decimal degrees, or projected with {layout.crs_option}; if the columns are swapped or "
+            f"others hold the position, {layout.columns_remedy}",
         )
-    return np.where(valid, wrap_longitude(lon), np.nan), lat
+    lon = np.where(valid, wrap_longitude(lon), np.nan)
+    if projected:
+        _compare_with_degrees(table, lon, lat, f"{x.name} and {y.name}, read as {layout.crs},")
+    return lon, lat
+
+
+def _compare_with_degrees(table: Table, lon: np.ndarray, lat: np.ndarray, used: str) -> None:
+    """A table that also gives degrees can show that its projected coordinates are being misread."""
+    columns = [column for names in (LONGITUDE, LATITUDE) if (column := table.find(*names)) is not None]
+    if len(columns) < 2 or not any((column != "").any() for column in columns):
+        return
+    # Without signs, since lists in degrees and minutes leave them out.
+    other_lon, other_lat = map(to_degrees, columns)
+    apart = np.where(
+        (other_lon <= 180) & (other_lat <= 90) & (other_lat > 0),
+        np.hypot(other_lon - np.abs(lon), other_lat - np.abs(lat)),
+        np.nan,
+    )
+    agree, named = np.count_nonzero(apart <= AGREEING_DEGREES), f"{columns[0].name} and {columns[1].name}"
+    if 2 * agree < np.isfinite(apart).sum():
+        raise WfcastError(
+            f"In {table.name}, {used} lie about {np.nanmedian(apart):.1f}° from its own {named}. "
+            "Check that coordinate system, or remove the columns that are wrong."
+        )
+    if np.isnan(to_numbers(columns[1])).any() or agree < np.isfinite(lon).sum():
+        log.warning(
+            f"In {table.name}, {named} are not all sound decimal degrees, so {used} are used. "
+            f"The two agree on {agree:,} of {len(lon):,} rows."
+        )
+
+
+def strays(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+    """The few positions that lie a continent away from all the others, as after a lost sign or digit."""
+    if len(lon) < FEWEST_FOR_STRAYS:
+        return np.zeros(len(lon), bool)
+    turned = (lon - lon[np.argsort(lon)[len(lon) // 2]] + 180) % 360
+    points = np.column_stack([turned, lat])
+    low, high = np.partition(points, (FEW_ROWS, -FEW_ROWS - 1), axis=0)[[FEW_ROWS, -FEW_ROWS - 1]]
+    reach = max(STRAY_DEGREES, *(high - low))
+    return ((points < low - reach) | (points > high + reach)).any(axis=1)
 
 
 def refuse_if_many(table: Table, count: int, problem: str, remedy: str) -> None:

@@ -29,7 +29,7 @@ MODIS_DIVISOR = 10_000
 class Raster:
     name: str
     grid: GeoBox
-    # (step, rows, columns) to unpacked values, with NaN where the file marks them missing.
+    # (step, rows, columns) to unpacked floats, with NaN for whatever is missing or infinite, declared or not.
     read_stored: Callable[[int, slice, slice], np.ndarray]
     unit: str | None = None
     # When each step starts, as datetime64; None if the file has no time axis.
@@ -38,12 +38,7 @@ class Raster:
     time_bounds: np.ndarray | None = None
 
     def read(self, step: int = 0, rows: slice = slice(None), cols: slice = slice(None)) -> np.ndarray:
-        """Floats, with NaN for whatever is missing or infinite, declared or not."""
-        try:
-            values = self.read_stored(step, rows, cols)
-        except (RasterioIOError, RuntimeError) as error:
-            raise WfcastError(f"{self.name} is cut short or damaged ({error}). Download it again.") from None
-        return without_fills(values)
+        return self.read_stored(step, rows, cols)
 
     @property
     def extent(self) -> Geometry:
@@ -93,17 +88,21 @@ def _open_image(path: Path, variable: str | None, crs: str | None, hint: str) ->
     scale = 1 / scale if scale == MODIS_DIVISOR else scale
 
     def read(_step: int, rows: slice, cols: slice) -> np.ndarray:
-        with rasterio.open(path) as source:
-            window = Window.from_slices(rows, cols, *source.shape)
-            stored = source.read(band + 1, window=window, masked=True)
-        values = stored.astype(np.result_type(stored.dtype, np.float32)).filled(np.nan)
-        return values if (scale, offset) == (1, 0) else without_fills(values) * scale + offset
+        try:
+            with rasterio.open(path) as source:
+                stored = source.read(
+                    band + 1, window=Window.from_slices(rows, cols, *source.shape), masked=True
+                )
+        except RasterioIOError as error:
+            raise WfcastError(f"{path.name} is cut short or damaged ({error}). Download it again.") from None
+        values = without_fills(stored.astype(np.result_type(stored.dtype, np.float32)).filled(np.nan))
+        return values if (scale, offset) == (1, 0) else values * scale + offset
 
     return Raster(path.name, grid, read, unit)
 
 
 def _open_gridded(path: Path, variable: str | None, crs: str | None, hint: str) -> Raster:
-    from wfcast.sources.axes import open_gridded
+    from wfcast.sources.axes import open_gridded, read_known, time_bounds
 
     dataset, grid = open_gridded(path, crs)
     names = [str(name) for name, array in dataset.data_vars.items() if {"x", "y"} <= set(array.dims)]
@@ -122,11 +121,9 @@ def _open_gridded(path: Path, variable: str | None, crs: str | None, hint: str) 
                 f"The times in {path.name} are not dates of the standard calendar. Convert them."
             )
         times = array.time.to_numpy()
-        if (name := array.time.attrs.get("bounds", array.time.encoding.get("bounds"))) in dataset.variables:
-            bounds = dataset[name].transpose("time", ...).to_numpy()
+        bounds = None if (stated := time_bounds(dataset)) is None else stated.to_numpy()
 
     def read(step: int, rows: slice, cols: slice) -> np.ndarray:
-        values = array.isel(time=step, y=rows, x=cols, missing_dims="ignore").to_numpy()
-        return values.astype(np.result_type(values.dtype, np.float32))
+        return read_known(array.isel(time=step, y=rows, x=cols, missing_dims="ignore"), path.name)
 
     return Raster(path.name, grid, read, array.attrs.get("units"), times, bounds)

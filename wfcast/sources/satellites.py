@@ -7,7 +7,8 @@ import pandas as pd
 
 from wfcast.cube.sensors import MODIS, REPORTED, SENSOR_OF, UNNAMED, VIIRS
 from wfcast.errors import WfcastError
-from wfcast.sources.tables import Table, plain, to_numbers
+from wfcast.sources.numbers import to_numbers
+from wfcast.sources.tables import Table, plain
 
 # As FIRMS and HMS write them, in lower case and without punctuation.
 SPELLINGS = {

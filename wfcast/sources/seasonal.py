@@ -13,8 +13,7 @@ from odc.geo.geobox import GeoBox
 from wfcast.days import today
 from wfcast.errors import WfcastError
 from wfcast.periods import Calendar, month_of
-from wfcast.sources.axes import AXIS_WORDS, open_gridded
-from wfcast.sources.fills import without_fills
+from wfcast.sources.axes import AXIS_WORDS, open_gridded, read_known, time_bounds
 
 # Values in memory at once, unless the file's own chunks are larger.
 BLOCK_VALUES = 2**22
@@ -51,9 +50,7 @@ class Cube:
             )
         if "time" not in dataset.dims or not hasattr(dataset.time, "dt"):
             raise WfcastError(f"{path.name} has no time axis of dates. Outlooks need 8-day or monthly maps.")
-        bounds = dataset.time.attrs.get("bounds", dataset.time.encoding.get("bounds"))
-        stamps = dataset[bounds].transpose("time", ...)[:, 0] if bounds in dataset.variables else dataset.time
-        days = _day_numbers(stamps)
+        days = _day_numbers(dataset.time if (bounds := time_bounds(dataset)) is None else bounds[:, 0])
         calendar = Calendar.of(days, path.name)
         numbers = calendar.numbers(days)
         # A period that is still running holds only a part of its fire.
@@ -79,6 +76,10 @@ class Cube:
 
     def array(self, name: str) -> xr.DataArray:
         if name not in self.variables:
+            if name in self.dataset and (extra := set(self.dataset[name].dims) - set(AXES)):
+                raise WfcastError(
+                    f"{name} in {self.name} also varies by {extra.pop()}. Save one slice of that."
+                )
             raise WfcastError(
                 f"{self.name} has no map named {name!r}. It holds: {', '.join(self.variables)[:600] or 'none'}."
             )
@@ -121,20 +122,17 @@ class Cube:
         for group, (top, left) in product(groups if "time" in array.dims else [None], corners):
             rows, cols = slice(top, top + height), slice(left, left + width)
             if group is None:
-                yield np.zeros(1, int), rows, cols, _cleaned(self._read(array[rows, cols])[None])
+                yield np.zeros(1, int), rows, cols, self._read(array[rows, cols])[None]
                 continue
             stored = self._read(array[group[0] : group[-1] + 1, rows, cols])
             for part in np.array_split(
                 group, min(-(-len(group) * stored[0].size // BLOCK_VALUES), len(group))
             ):
-                yield self.numbers[part], rows, cols, _cleaned(stored[part - group[0]])
+                yield self.numbers[part], rows, cols, stored[part - group[0]]
             del stored  # before the next chunk is unpacked
 
     def _read(self, array: xr.DataArray) -> np.ndarray:
-        try:
-            return array.to_numpy()
-        except (OSError, RuntimeError, ValueError) as error:
-            raise WfcastError(f"{self.name} is cut short or damaged ({error}). Download it again.") from None
+        return read_known(array, self.name).astype(np.float32, copy=False)
 
     def edge_period(self, name: str, last: bool = True) -> int:
         """The last period in which the variable has any value, or the first."""
@@ -181,8 +179,3 @@ def _block_shape(array: xr.DataArray) -> list[int]:
         fitting = max(BLOCK_VALUES // int(np.prod(shape)), 1)
         shape[at] = min(shape[at] * fitting, array.sizes.get(AXES[at], 1))
     return shape
-
-
-def _cleaned(stored: np.ndarray) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        return without_fills(stored.astype(np.float32, copy=False))

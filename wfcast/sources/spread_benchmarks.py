@@ -49,7 +49,17 @@ class BenchmarkFolder:
     def open(cls, path: Path) -> "BenchmarkFolder":
         files = [file for file in sorted(path.resolve().rglob("[!.]*")) if file.is_file()]
         if records := [file for file in files if re.search(r"\.tfrecords?(\.gz)?$", file.name.lower())]:
-            return cls(path, NDWS, _grouped((_split_of(file), file) for file in records))
+            shards: dict[tuple[str, str], Path] = {}
+            for file in records:
+                if (
+                    other := shards.setdefault((_split_of(file), file.name.removesuffix(".gz")), file)
+                ) != file:
+                    raise WfcastError(
+                        f"{other} and {file} are one shard, which would count twice. Remove one."
+                    )
+                if not file.stat().st_size:
+                    raise WfcastError(f"{file} is empty. Download it again, or remove it.")
+            return cls(path, NDWS, _grouped((split, file) for (split, _), file in shards.items()))
         days = [file for file in files if re.fullmatch(r"\d{4}-\d\d-\d\d(_.*)?\.tiff?", file.name.lower())]
         if days := [file for file in days if re.fullmatch(r"\d{4}", file.parent.parent.name)]:
             return cls(path, WSTS, _grouped((file.parent.parent.name, file) for file in days))

@@ -23,11 +23,12 @@ from wfcast.geo.bearings import to_components
 from wfcast.geo.cells import cell_centres, to_grid_crs
 from wfcast.geo.shapes import lonlat_extent, padded_box
 from wfcast.sources.cimis import CIMIS_LAYERS, is_cimis, read_cimis
-from wfcast.sources.dates import to_timestamps
+from wfcast.sources.dates import OFFSET, to_minutes_since_1970
 from wfcast.sources.fills import without_fills
-from wfcast.sources.layer_files import MOST_IMPOSSIBLE
+from wfcast.sources.layer_files import possible
 from wfcast.sources.located import EASTING, LONGITUDE, Layout, positions
-from wfcast.sources.tables import Table, read_table, to_numbers
+from wfcast.sources.numbers import to_numbers
+from wfcast.sources.tables import Table, read_table
 
 # A station counts up to this far away, and beyond it from any a cell is unknown.
 REACH_METRES = 100_000
@@ -110,12 +111,19 @@ def _readings(
         dropped["a wrong number of cells"] += table.ragged
         where, columns = _where(table, request.layout, places), _values(table, request)
     for name, (values, unit) in columns.items():
-        yield where.assign(layer=name, value=_checked(values, unit, layer_named(name), path.name))
+        layer = layer_named(name)
+        yield where.assign(
+            layer=name, value=possible(without_fills(values), *conversion(unit, layer), layer, path.name)[0]
+        )
 
 
 def _where(table: Table, layout: Layout, places: pd.DataFrame | None) -> pd.DataFrame:
     dates = _required(table, layout.date_column, DATE, "dates", "Name it with --date-column.")
-    days = (to_timestamps(dates, layout.date_order, table.name) - pd.Timestamp(0, tz="UTC")).days
+    # A station's day is its own, whatever the offset from UTC.
+    days = (
+        to_minutes_since_1970(dates.str.replace(OFFSET, "", regex=True), layout.date_order, table.name)
+        // 1440
+    )
     if places is not None:
         return _located(pd.DataFrame({"station": _names(table), "day": days}), places)
     if table.find(layout.x_column or "", *LONGITUDE, *EASTING) is None:
@@ -184,19 +192,6 @@ def _values(table: Table, request: StationRequest) -> dict[str, tuple[np.ndarray
             f"{table.name} does not give the unit of {column.name}. Give {unit_choices(layer)}."
         )
     return {layer.name: (to_numbers(column), unit)}
-
-
-def _checked(values: np.ndarray, unit: str | None, layer: Layer, file: str) -> np.ndarray:
-    scale, offset = conversion(unit, layer)
-    values, (low, high) = without_fills(values) * scale + offset, layer.valid
-    impossible = (values < low) | (values > high)
-    # One value repeated is a code for "missing"; many different ones mean a wrong unit.
-    if impossible.sum() > MOST_IMPOSSIBLE * np.isfinite(values).sum() and np.ptp(values[impossible]) > 0:
-        raise WfcastError(
-            f"In {file}, {layer.name} reads from {np.nanmin(values):g} to {np.nanmax(values):g} {layer.unit}, "
-            f"but lies between {low:g} and {high:g}. Check --unit and --variable."
-        )
-    return np.where(impossible, np.nan, values)
 
 
 def station_extent(readings: pd.DataFrame) -> Geometry:

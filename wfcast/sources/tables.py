@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
 from wfcast.errors import WfcastError
+from wfcast.sources.numbers import settle_thousands
 
 MAX_BYTES = 4 * 2**30
 HEAD_LINES = 200
@@ -34,7 +34,13 @@ class Table:
     def find(self, *names: str) -> pd.Series | None:
         """The first column with one of these names, whatever its case, spacing or bracketed unit."""
         for name in names:
-            found = [at for at, column in enumerate(self.cells.columns) if plain(column) == plain(name)]
+            # The closest reading that fits any column, so that "fires (2020)" is not taken for "fires (2019)".
+            readings = (str.casefold, _with_unit, plain)[: 3 if _with_unit(name) == plain(name) else 2]
+            fits = (
+                [at for at, column in enumerate(self.cells.columns) if read(str(column)) == read(name)]
+                for read in readings
+            )
+            found = next(filter(None, fits), [])
             if any(not self.cells.iloc[:, at].equals(self.cells.iloc[:, found[0]]) for at in found[1:]):
                 raise WfcastError(f"{self.name} has two different columns named {name!r}. Rename one.")
             if found:
@@ -54,6 +60,10 @@ class Table:
 
 def plain(name: object) -> str:
     return re.sub(r"\(.*?\)|\[.*?\]|[\W_]", "", str(name)).lower()
+
+
+def _with_unit(name: str) -> str:
+    return re.sub(r"[^\w%]|_", "", name).lower()
 
 
 def check_size(name: str, size: int) -> None:
@@ -83,23 +93,32 @@ def read_table(path: Path) -> Table:
     cells = table.cells.apply(lambda column: column.str.strip())
     # Files joined end to end repeat their header.
     repeated_header = cells.iloc[:, -1] == str(cells.columns[-1]).strip()
-    table.cells = cells[(cells != "").any(axis=1) & ~(repeated_header & (cells.iloc[:, -1] != ""))]
+    table.cells = settle_thousands(
+        cells[(cells != "").any(axis=1) & ~(repeated_header & (cells.iloc[:, -1] != ""))]
+    )
     return table
 
 
 def _read_sheet(path: Path) -> Table:
     try:
-        sheet = pd.read_excel(path, header=None, dtype=str, engine="openpyxl").fillna("")
+        sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=str, engine="openpyxl")
     except (zipfile.BadZipFile, KeyError):
         raise WfcastError(f"{path.name} is not an Excel workbook. Save it as .xlsx or CSV.") from None
+    sheet, *others = (sheet.fillna("") for sheet in sheets.values())
     header = _header_row(path.name, sheet.head(HEAD_LINES).to_numpy().tolist())
+    names = set(sheet.iloc[header]) - {""}
+    if any(names <= set(row) for other in others for row in other.head(HEAD_LINES).to_numpy()):
+        raise WfcastError(
+            f"The table in {path.name} goes on in other sheets ({', '.join(sheets)}). Put the rows that you want on "
+            "the first one and delete the others, or save each as a file."
+        )
     return Table(path.name, sheet[header + 1 :].set_axis(list(sheet.iloc[header]), axis=1))
 
 
 def _read_delimited(path: Path) -> Table:
     text = read_bytes(path).decode("utf-8-sig", errors="replace")
     if "\0" in text[:1000]:
-        raise WfcastError(f"{path.name} is not UTF-8 text. Save it as CSV UTF-8.")
+        raise WfcastError(f"{path.name} is neither a vector file nor UTF-8 text. Save a table as CSV UTF-8.")
     head = [
         line[:100_000] for line in re.split(r"\r\n|\r|\n", text[:1_000_000], maxsplit=HEAD_LINES)[:HEAD_LINES]
     ]
@@ -126,8 +145,20 @@ def _read_delimited(path: Path) -> Table:
     except pa.ArrowInvalid as error:
         raise WfcastError(f"{path.name} cannot be read as a table: {error}") from None
     frame = cells.slice(1).to_pandas().set_axis([name.strip() for name in rows[header]], axis=1)
+    if '"' in text and text.count("\n") > header + len(frame) + len(ragged) + 2:
+        long_cells = (cell for _, column in frame.items() for cell in column[column.str.contains("\n")])
+        _refuse_open_quote(path.name, [*ragged, *long_cells], separator, len(names))
     # A footer or comment has a single cell, and is no lost record.
     return Table(path.name, frame, sum(separator in line.strip(separator + " ") for line in ragged))
+
+
+def _refuse_open_quote(file: str, texts: list[str], separator: str, width: int) -> None:
+    """A quotation mark that is never closed makes one cell of all the rows after it."""
+    for first, *lines in map(str.splitlines, filter(None, texts)):
+        if len(lines) > 1 and all(line.count(separator) >= width - 1 for line in lines[:-1][:3]):
+            raise WfcastError(
+                f"In {file}, the quotation mark at {first[:80]!r} is never closed. Close or remove it."
+            )
 
 
 def _split(lines: list[str], separator: str) -> list[list[str]]:
@@ -147,39 +178,3 @@ def _header_row(name: str, rows: Sequence[Sequence[str]]) -> int:
         first = next((cell.strip()[:120] for row in rows for cell in row if cell.strip()), None)
         raise WfcastError(f"{name} is not a table: it " + (f"begins {first!r}." if first else "is empty."))
     return next(number for number, count in enumerate(filled) if count >= 0.75 * max(filled))
-
-
-def to_numbers(column: pd.Series) -> np.ndarray:
-    """A column as floats, with NaN for whatever is no number."""
-    try:
-        return column.replace("", None).astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
-    except (ValueError, TypeError):
-        pass
-    text = (
-        column.astype(str).str.normalize("NFKC").str.replace("−", "-").str.replace("[\\s'°]", "", regex=True)
-    )
-    decimal = _decimal_mark(text)
-    thousands = "." if decimal == "," else ","
-    grouped = text.str.fullmatch(_grouped(thousands) + rf"([{decimal}]\d*)?")
-    text = text.mask(grouped, text.str.replace(thousands, "")).str.replace(decimal, ".")
-    return pd.to_numeric(text, errors="coerce").to_numpy(float, na_value=np.nan)
-
-
-def _grouped(mark: str) -> str:
-    return rf"[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+"
-
-
-def _decimal_mark(text: pd.Series) -> str:
-    """The mark that comes last in most numbers, unless the column shows that it only groups thousands."""
-    last = {mark: text[text.str.contains(rf"[{mark}]\d*$")] for mark in ".,"}
-    mark, other = sorted(last, key=lambda mark: -len(last[mark]))
-    if last[mark].str.fullmatch(_grouped(mark)).all():
-        # Beside 1,234, any of 1,234,567 or 987 or 1,234.5 settles it.
-        twice, hundreds = last[mark].str.count(f"[{mark}]") > 1, text.str.fullmatch(r"[-+]?[1-9]\d\d")
-        if (
-            twice.any()
-            or (mark == "," and hundreds.any())
-            or last[other].str.contains(mark, regex=False).any()
-        ):
-            return other
-    return mark

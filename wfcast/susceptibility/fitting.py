@@ -111,6 +111,7 @@ def fit(subject: Subject, choice: Choice, design: Design, season: str | None) ->
 
 
 def apply_saved(model: Model, subject: Subject) -> Fitted:
+    _require_known_classes([one.name for one in model.card.predictors], subject.predictors)
     frame = pd.DataFrame({one.name: _column(one.name, subject.predictors) for one in model.card.predictors})
     rows = encode(frame, model.card.predictors)
     score, metrics = model.forest.predict(rows), {}
@@ -118,6 +119,19 @@ def apply_saved(model: Model, subject: Subject) -> Fitted:
         found = scores(subject.fire, score[subject.labelled])
         metrics["applied"] = {name: reported(value) for name, value in found.items()}
     return Fitted(model, frame, rows, score, metrics)
+
+
+def _require_known_classes(known: list[str], frame: pd.DataFrame) -> None:
+    """A class may be absent from a new region, or new to it; but most of its ground must have known ones."""
+    spelled = set(map(spelling, known))
+    for raster in {name.split(SHARE_OF)[0] for name in known if SHARE_OF in name}:
+        shares = frame.loc[:, frame.columns.str.startswith(raster + SHARE_OF)].mean()
+        strange = shares[[spelling(name) not in spelled for name in shares.index]]
+        if strange.sum() > shares.sum() / 2:
+            raise WfcastError(
+                f"Most of the ground has classes that the forest does not know, such as {strange.idxmax()!r}. "
+                f"Name them as they were when it was fitted, with {raster}_codes.csv or without."
+            )
 
 
 def _column(name: str, frame: pd.DataFrame) -> pd.Series:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from wfcast.arguments import several
 from wfcast.errors import WfcastError
 from wfcast.geo.cells import cells_inside, centres_of
 from wfcast.geo.grids import analysis_grid, equal_area_crs
@@ -44,6 +45,10 @@ def of_table(path: Path, label: str | None, layout: Layout, scope: Scope) -> Sub
     sites = Sites(grid, x, y, points=footprints.scattered if scope.points is None else scope.points)
     event = f"a place like the rows of {path.name} being labelled {label}"
     subject = Subject(path.stem, event, grid, x, y, amount, own, *footprints.showing(grid), outline)
+    if own.columns.empty and scope.choice.features and not several(scope.files.specs):
+        raise WfcastError(
+            f"{path.name} has no column {scope.choice.features[0]!r}. {located.table.listing()}"
+        )
     if own.columns.empty:
         cells = np.flatnonzero(cells_inside(hull if outline is None else outline, grid))
         if outline is None:

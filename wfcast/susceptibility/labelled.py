@@ -19,8 +19,10 @@ from wfcast.sources.located import (
     positions,
     read_one,
     refuse_if_ragged,
+    strays,
 )
-from wfcast.sources.tables import MISSING, Table, plain, to_numbers
+from wfcast.sources.numbers import to_numbers
+from wfcast.sources.tables import MISSING, Table, plain
 from wfcast.susceptibility.choice import Choice, among
 from wfcast.susceptibility.predictors import MAX_LEVELS, MAX_PREDICTORS, is_category
 from wfcast.susceptibility.screening import X_WORDS, Y_WORDS, bookkeeping, words_of
@@ -64,9 +66,10 @@ def read_located(path: Path, layout: Layout) -> Located:
         y_column=layout.y_column or _only_axis(table, Y_WORDS, LATITUDE + NORTHING),
     )
     lon, lat = positions(table, layout)
+    lon[np.flatnonzero(np.isfinite(lon))[strays(lon[np.isfinite(lon)], lat[np.isfinite(lon)])]] = np.nan
     if lost := table.ragged + int(np.isnan(lon).sum()):
         log.warning(
-            f"{lost:,} rows of {table.name} have no valid position or number of cells, and are left out."
+            f"{lost:,} rows of {table.name} are left out: cut short, unplaced, or far from all the others."
         )
     shapes = table.cells.pop(SHAPE).to_numpy() if SHAPE in table.cells else None
     return Located(table, lon, lat, shapes).where(np.isfinite(lon))

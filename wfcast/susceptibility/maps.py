@@ -14,6 +14,7 @@ from wfcast.geo.grids import cell_size
 from wfcast.products.cog import Band, write_cog
 from wfcast.products.legends import Legend, write_qgis_style
 from wfcast.products.maps import Caption, write_map
+from wfcast.products.names import OCCURRENCE_RASTER
 from wfcast.products.stac import write_stac_item
 from wfcast.products.tables import write_csv
 from wfcast.susceptibility.against_hotspots import Comparison
@@ -22,7 +23,6 @@ from wfcast.susceptibility.legends import AGAINST_HOTSPOTS, OCCURRENCE, SHAP, dr
 
 log = logging.getLogger(__name__)
 
-PROBABILITY_FILE = "occurrence_probability.tif"
 SPREADSHEET_ROWS = 2**20 - 1
 SHAP_NOTE = f"SHAP values are on {SHAP_SCALE}."
 
@@ -46,7 +46,7 @@ def write_probability(folder: Path, found: Findings) -> list[Path]:
                 "The forest remembers the fires that it was fitted on; band 3 is from forests that did not see them."
             ]
     tags = {"probability_of": fitted.model.card.event}
-    files = _publish(folder / PROBABILITY_FILE, found, planes, OCCURRENCE, "Fire occurrence", notes, tags)
+    files = _publish(folder / OCCURRENCE_RASTER, found, planes, OCCURRENCE, "Fire occurrence", notes, tags)
     if subject.days:
         tags |= _tags(found)
         files.append(write_stac_item(files[0].stem, files, subject.grid, subject.days, tags))

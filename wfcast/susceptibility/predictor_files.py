@@ -1,5 +1,6 @@
 """The user's own rasters and vectors as predictors."""
 
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -14,28 +15,27 @@ import pandas as pd
 import shapely
 
 from wfcast.arguments import PathLike, as_path, several
+from wfcast.cube.catalogue import ALIASES
 from wfcast.errors import WfcastError
 from wfcast.geo.grids import footprint
-from wfcast.geo.shapes import LONLAT, transformer
-from wfcast.sources.archives import VECTOR_SUFFIXES, content_suffix, data_files, is_raster
+from wfcast.geo.shapes import LONLAT, VECTOR_SUFFIXES, transformer
+from wfcast.sources.archives import content_suffix, data_files, is_raster
 from wfcast.sources.located import Layout
+from wfcast.sources.numbers import to_numbers
 from wfcast.sources.rasters import open_raster
-from wfcast.sources.tables import read_table, to_numbers
+from wfcast.sources.tables import read_table
 from wfcast.susceptibility.choice import Choice
+from wfcast.susceptibility.cube_predictors import FWI
 from wfcast.susceptibility.labelled import Located, read_located, read_predictors
 from wfcast.susceptibility.raster_predictors import RasterLayer, any_layer
 from wfcast.susceptibility.sites import Sites
+
+log = logging.getLogger(__name__)
 
 # Files, each as PATH or NAME=PATH; or a dictionary from name to path.
 PredictorSpecs = PathLike | Sequence[PathLike] | Mapping[str, PathLike]
 Opened = TypeVar("Opened")
 
-ALIASES = {
-    **dict.fromkeys(("dem", "dtm"), "elevation"),
-    "orientation": "aspect",
-    "landcover": "land_cover",
-    "fire_weather_index": "fwi",
-}
 DISTANCES = {
     **dict.fromkeys(("road", "roads"), "distance_to_road"),
     **dict.fromkeys(("rail", "rails", "railway", "railways", "railroads"), "distance_to_railway"),
@@ -60,11 +60,11 @@ class PredictorFiles:
         rasters: dict[str, list[Path]] = defaultdict(list)
         vectors: dict[str, Located] = {}
         with ExitStack() as stack:
-            for given, source in self._named():
+            for given, source in self.named():
                 paths = stack.enter_context(data_files([source]))
                 # Beside a folder's rasters lie outlines and fires, which are no predictors.
                 for path in list(filter(is_raster, paths)) or paths:
-                    name = predictor_name(given or path.name.split(".")[0])
+                    name = predictor_name(given or Path(path.name.lower().removesuffix(".gz")).stem)
                     if is_raster(path):
                         rasters[name].append(path)
                     elif vectors.setdefault(name, shapes := self._vector(path)) is not shapes:
@@ -83,7 +83,7 @@ class PredictorFiles:
                 vectors,
             )
 
-    def _named(self) -> Iterator[tuple[str, Path]]:
+    def named(self) -> Iterator[tuple[str, Path]]:
         if isinstance(self.specs, Mapping):
             yield from ((name, as_path(path)) for name, path in self.specs.items())
             return
@@ -93,6 +93,8 @@ class PredictorFiles:
 
     def _layer(self, name: str, paths: Sequence[Path], variable: str | None, unit: str | None) -> RasterLayer:
         rasters = [self._with_crs(partial(open_raster, path, variable, hint=name)) for path in paths]
+        if len(paths) > 1:
+            log.info(f"{name} is the mean of {len(paths)} files, as its tiles or dates.")
         rasters = [replace(raster, unit=unit or raster.unit) for raster in rasters]
         return RasterLayer(any_layer(name), rasters, _class_names(paths[0]))
 
@@ -125,13 +127,13 @@ def _by_raster(settings: Mapping[str, str], rasters: Collection[str], option: st
 
 def predictor_name(text: str) -> str:
     name = re.sub(r"\W+", "_", text.strip().lower())
-    return ALIASES.get(name, name)
+    return (ALIASES | {"fire_weather_index": FWI}).get(name, name)
 
 
 def _class_names(raster: Path) -> dict[float, str]:
     """From landuse_codes.csv beside landuse.tif: a column of codes and one of names."""
-    legend = raster.with_name(f"{raster.stem}_codes.csv")
-    if not legend.is_file():
+    wanted = f"{raster.stem}_codes.csv".lower()
+    if not (legend := next((path for path in raster.parent.iterdir() if path.name.lower() == wanted), None)):
         return {}
     cells = read_table(legend).cells
     return dict(zip(to_numbers(cells.iloc[:, 0]), cells.iloc[:, 1], strict=True))

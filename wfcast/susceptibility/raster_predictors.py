@@ -1,7 +1,6 @@
 """Rasters as predictors: values, classes, shares of classes, and slope."""
 
 import logging
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -18,7 +17,8 @@ from wfcast.geo.grids import cell_size, chunk_slices, window
 from wfcast.geo.resampling import SOURCE_SIDE, fineness, resample, source_window
 from wfcast.geo.terrain import slope
 from wfcast.sources.fills import HUGE
-from wfcast.sources.layer_files import layer_on
+from wfcast.sources.layer_files import Survey, layer_on
+from wfcast.sources.raster_dates import own_periods
 from wfcast.sources.rasters import Raster
 from wfcast.susceptibility.choice import SHARE_OF, Choice
 from wfcast.susceptibility.predictors import MAX_LEVELS
@@ -55,7 +55,7 @@ class RasterLayer:
 
     def predictors(self, sites: Sites, season: Season, choice: Choice) -> Columns:
         name = self.layer.name
-        steps = [(raster, step) for raster in self._near(sites.grid) for step in _steps(raster, season)]
+        steps = _in_season(self._near(sites.grid), self.layer, season)
         if not steps:
             choice.leave_out(name, f"it holds nothing for {season} (see --season)", logging.WARNING)
             return {}
@@ -78,7 +78,7 @@ class RasterLayer:
 
         def read(rows: slice, cols: slice) -> np.ndarray:
             padded = window(fine, rows.start - 1, cols.start - 1, *np.add(fine[rows, cols].shape.yx, 2))
-            elevation = mean_of(layer_on(padded, raster, self.layer, None, Counter()) for raster in near)
+            elevation = mean_of(layer_on(padded, raster, self.layer, None, Survey()) for raster in near)
             return slope(elevation[0], cell_size(fine))[1:-1, 1:-1]
 
         return (
@@ -92,10 +92,10 @@ class RasterLayer:
 
     def _mean(self, steps: Sequence[tuple[Raster, int]], sites: Sites) -> np.ndarray:
         layer = replace(self.layer, kind=Kind.CONTINUOUS) if self.layer.kind == Kind.CATEGORY else self.layer
-        dropped = Counter[str]()
+        survey = Survey()
 
         def values(raster: Raster, step: int) -> np.ndarray:
-            on = partial(layer_on, raster=raster, layer=layer, unit=None, dropped=dropped, step=step)
+            on = partial(layer_on, raster=raster, layer=layer, unit=None, survey=survey, step=step)
             if sites.points:
                 return sites.at_points(
                     lambda rows, cols: on(raster.grid[rows, cols]), raster.grid, 1 + layer.is_direction
@@ -103,7 +103,7 @@ class RasterLayer:
             return sites.in_cells(on(sites.grid))
 
         mean = mean_of(values(raster, step) for raster, step in steps)
-        for reason, count in (+dropped).items():
+        for reason, count in (+survey.dropped).items():
             log.warning(f"{count:,} cells of {layer.name} count as missing: {reason}.")
         return to_bearing(*mean) if layer.is_direction else mean[0]
 
@@ -136,13 +136,24 @@ def _within(outer: slice, inner: slice) -> slice:
     return slice(outer.start + inner.start, outer.start + inner.stop)
 
 
-def _steps(raster: Raster, season: Season) -> list[int]:
-    if raster.times is None or len(raster.times) == 1:
-        return [0]
-    days = raster.times.astype("datetime64[D]").astype(int)
-    if np.diff(days).min() > 360:
-        return list(range(len(days)))  # yearly values have no season
-    return season.choose(raster.name, days).tolist()
+def _in_season(rasters: list[Raster], layer: Layer, season: Season) -> list[tuple[Raster, int]]:
+    """The steps to average. Tiles, and values that come once a year, have no season."""
+    steps = [
+        (raster, step)
+        for raster in rasters
+        for step in range(1 if raster.times is None else len(raster.times))
+    ]
+    days = [day for raster in rasters for day in _days(raster)]
+    unchanging = layer.name in CATALOGUE and layer.cadence is None and len(steps) == len(rasters)
+    if unchanging or len(days) < len(steps) or np.diff(np.unique(days)).min(initial=365) > 360:
+        return steps
+    return [steps[at] for at in season.choose(layer.name, days)]
+
+
+def _days(raster: Raster) -> list[int]:
+    if raster.times is None:
+        return [days.start for days in own_periods(raster)]
+    return raster.times.astype("datetime64[D]").astype(int).tolist()
 
 
 def _finer(raster: Raster, grid: GeoBox, oversampling: int = 1) -> GeoBox:

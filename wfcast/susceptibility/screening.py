@@ -16,18 +16,17 @@ from wfcast.susceptibility.validation import auc
 X_WORDS = {"x", "lon", "long", "lng", "longitude", "longitud", "easting", "xcoord"}
 Y_WORDS = {"y", "lat", "latitude", "latitud", "northing", "ycoord"}
 ID_WORDS = {
-    "id",
-    "fid",
-    "gid",
-    "oid",
-    "uid",
-    "uuid",
-    "objectid",
-    "geoid",
-    "pointid",
-    "cellid",
-    "fips",
-    "unnamed",
+    *("id", "fid", "gid", "oid", "uid", "uuid", "objectid", "pointid", "cellid", "unnamed"),
+    *(
+        "geoid",
+        "affgeoid",
+        "fips",
+        "statefp",
+        "statens",
+        "countyfp",
+        "countyns",
+        "tractce",
+    ),  # the US Census's
 }
 ID_NAMES = {"", "index", "row", "col", "column", "cell", "fold", "block", "split"}
 # These also name classes and measures, such as a land-cover code or the drought code.

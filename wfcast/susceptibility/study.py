@@ -1,27 +1,25 @@
 """`occurrence`: where fires tend to occur and why, after Cilli et al. (2022)."""
 
-import json
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from wfcast.arguments import PathLike, as_path, check_choice, comma_list
+from wfcast.arguments import PathLike, as_path, check_choice, check_seed, comma_list, several
 from wfcast.clustering.counts import EVENTS, UNITS, scratch_workspace
 from wfcast.cube.workspace import MANIFEST, Workspace, workspace_path
 from wfcast.days import DateLike, Limits, to_date
 from wfcast.errors import WfcastError
-from wfcast.files import write_json
+from wfcast.files import refuse_overwriting
 from wfcast.forecast.scores import reported
 from wfcast.geo.distances import describe_distance, to_metres
 from wfcast.geo.grids import cell_size
 from wfcast.geo.places import Place, parse_place
 from wfcast.geo.regions import RegionLike, resolve_region
+from wfcast.products.names import OCCURRENCE_FOLDER
 from wfcast.sources.located import Layout
-from wfcast.susceptibility import from_cells, maps, plots
-from wfcast.susceptibility.against_hotspots import compare_with_hotspots
+from wfcast.susceptibility import from_cells
 from wfcast.susceptibility.choice import Choice
 from wfcast.susceptibility.findings import SHAP_SCALE, Findings, rows_at
 from wfcast.susceptibility.fitting import Design, apply_saved, fit
@@ -29,6 +27,7 @@ from wfcast.susceptibility.from_table import of_table
 from wfcast.susceptibility.gathering import DEFAULT_CELL_METRES, Scope
 from wfcast.susceptibility.growing import Growth
 from wfcast.susceptibility.model import MODEL_FILE, Model
+from wfcast.susceptibility.outputs import OUTPUTS, write_study
 from wfcast.susceptibility.predictor_files import PredictorFiles, PredictorSpecs
 from wfcast.susceptibility.predictors import player_of
 from wfcast.susceptibility.subject import Subject
@@ -36,7 +35,6 @@ from wfcast.susceptibility.validation import BLOCK_METRES
 
 log = logging.getLogger(__name__)
 
-METRICS_FILE = "metrics.json"
 LIMITS = {"folds": (2, 20), "repeats": (1, 1000), "pimp": (0, 10_000), "trees": (1, 2000), "depth": (1, 1000)}
 
 Names = str | Sequence[str]
@@ -97,7 +95,7 @@ def occurrence(
     """
     _check_numbers(folds=folds, repeats=repeats, pimp=pimp, trees=trees, depth=depth)
     block_metres = BLOCK_METRES if block_size is None else to_metres(block_size)
-    design = Design(folds, repeats, block_metres, pimp, Growth(trees, depth, seed), scheduler)
+    design = Design(folds, repeats, block_metres, pimp, Growth(trees, depth, check_seed(seed)), scheduler)
     places = _places(at)
     saved = None if model is None else Model.load(as_path(model))
     choice = Choice(comma_list(features), comma_list(categorical), comma_list(numeric), comma_list(trust))
@@ -117,6 +115,8 @@ def occurrence(
     )
     subject = _gather(table, label, fires, workspace, covers, layout, scope)
     folder = _folder(out, subject, saved)
+    given = [*several(table), *several(fires), *(path for _, path in scope.files.named())]
+    refuse_overwriting(map(as_path, given), folder, OUTPUTS)
     for place in places:
         rows_at(subject, place)
 
@@ -124,7 +124,8 @@ def occurrence(
     log.info(f"Explaining {len(fitted.rows):,} places.")
     shap = fitted.model.forest.shap(fitted.rows, player_of(fitted.model.card.predictors), scheduler)
     found = Findings(subject, fitted, shap)
-    return _write(folder, found, _metrics(found, scope.choice, places))
+    metrics = _metrics(found, scope.choice, places)
+    return Occurrence(folder, write_study(folder, found, metrics), metrics)
 
 
 def _check_numbers(**numbers: int) -> None:
@@ -177,7 +178,7 @@ def _gather(
 
 
 def _folder(out: PathLike | None, subject: Subject, saved: Model | None) -> Path:
-    name = "occurrence-applied" if saved else "occurrence"
+    name = f"{OCCURRENCE_FOLDER}-applied" if saved else OCCURRENCE_FOLDER
     folder = (
         as_path(out) if out else subject.workspace / name if subject.workspace else Path(f"wfcast-{name}")
     )
@@ -216,36 +217,3 @@ def _metrics(found: Findings, choice: Choice, places: list[Place]) -> dict[str, 
         },
         "at": [found.at(place) for place in places],
     }
-
-
-def _write(folder: Path, found: Findings, metrics: dict[str, Any]) -> Occurrence:
-    subject, fitted, simulated = found.subject, found.fitted, found.simulated
-    paths = maps.write_probability(folder, found) + maps.write_shap(folder, found)
-    paths += [plots.plot_beeswarm(folder, found), plots.plot_dependence(folder, found)]
-    paths += [plots.plot_waterfall(folder, place, simulated) for place in metrics["at"]]
-    if subject.labelled.any():
-        score = fitted.score[subject.labelled] if fitted.held_out is None else fitted.held_out
-        comparison = compare_with_hotspots(subject, score)
-        metrics["hotspots"] = comparison.metrics
-        paths += maps.write_missed_hotspots(folder, found, comparison)
-        paths.append(plots.plot_confusion(folder, comparison.metrics["confusion"], simulated))
-    if fitted.held_out is not None:
-        paths.append(plots.plot_importance(folder, metrics["importance"], simulated))
-        paths += [plots.plot_validation(folder, metrics, simulated), fitted.model.save(folder)]
-    paths += maps.write_places(folder, found)
-    metrics["files"] = _tidy(folder, [path.name for path in paths], metrics)
-    return Occurrence(folder, [*paths, write_json(folder / METRICS_FILE, metrics)], metrics)
-
-
-def _tidy(folder: Path, written: list[str], metrics: dict[str, Any]) -> list[str]:
-    """Remove what an earlier, different study wrote here and this one did not replace. List what remains."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        earlier = json.loads((folder / METRICS_FILE).read_text(encoding="utf-8"))
-        remains = [
-            path for path in folder.iterdir() if path.name in earlier["files"] and path.name not in written
-        ]
-        if all(earlier[key] == metrics[key] for key in ("model", "region", "period", "shap")):
-            return written + sorted(path.name for path in remains)
-        for path in remains:
-            path.unlink()
-    return written

@@ -1,6 +1,5 @@
 """Daily weather and drought for the contiguous United States, from gridMET's subset service."""
 
-from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -16,7 +15,7 @@ from wfcast.days import runs, to_date, today
 from wfcast.errors import WfcastError
 from wfcast.geo.grids import lonlat_bounds
 from wfcast.geo.shapes import Bounds
-from wfcast.sources.layer_files import layer_on
+from wfcast.sources.layer_files import Survey, layer_on
 from wfcast.sources.open.services import address, download, excerpt
 from wfcast.sources.plans import REQUEST_BYTES, Delivery, Job
 from wfcast.sources.rasters import Raster, open_raster
@@ -103,7 +102,7 @@ def _store(workspace: Workspace, layer: Layer, origin: Origin, days: range, cont
             if day in days and day + length <= today()
         }
         if periods:
-            steps = (layer_on(grid, raster, layer, layer.unit, Counter(), step) for step in periods)
+            steps = (layer_on(grid, raster, layer, layer.unit, Survey(), step) for step in periods)
             keep_fetched(
                 workspace, [add_piece(workspace, layer, grid, list(periods.values()), steps, "gridMET")]
             )
