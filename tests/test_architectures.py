@@ -69,6 +69,8 @@ def test_a_tile_gives_what_the_whole_map_does(name):
     tile = forecaster.logits(inputs[..., 32 - halo : 48 + halo, 48 - halo : 80 + halo])
     assert whole.std((2, 3)).min() > 1e-3
     torch.testing.assert_close(tile[..., halo:-halo, halo:-halo], whole, atol=2e-5, rtol=1e-5)
+    inner = forecaster.logits(inputs[..., 32 - halo : 48 + halo, 48 - halo : 80 + halo], halo)
+    torch.testing.assert_close(inner, whole, atol=2e-5, rtol=1e-5)
 
 
 def test_windows_blend_as_a_plain_loop_would():

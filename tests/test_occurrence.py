@@ -19,6 +19,7 @@ import wfcast
 from tests.loopback import fixtures
 from tests.loopback.fixtures import AUGUST, BOX, world_of
 from wfcast import WfcastError
+from wfcast.clustering.counts import scratch_workspace
 from wfcast.cube.workspace import Workspace
 from wfcast.days import Limits
 from wfcast.geo.shapes import LONLAT, transformer
@@ -272,3 +273,23 @@ def test_spain_is_as_skilful_as_an_untuned_forest_on_the_same_folds(data):
         peer.append(oracle.roc_auc_score(fire[held], forest.predict_proba(rows[held])[:, 1]))
     assert found.metrics["spatial_cv"]["auc"]["median"] > np.median(peer) - 0.02
     assert oracle.roc_auc_score(fire, found.held_out) > 0.87
+
+
+def test_the_map_foretells_later_fires_better_than_its_held_out_scores_and_overstates_no_burned_cell(data):
+    folder = data / "occurrence/castilla_la_mancha"
+    scope = Scope(cell_metres=4000, files=PredictorFiles([folder / "elevation.tif", folder / "slope.tif"]))
+    where = {
+        "crs": "EPSG:25830",
+        "x_column": "x_25830",
+        "y_column": "y_25830",
+        "region": folder / "boundary.gpkg",
+    }
+    with scratch_workspace(folder / "fires.csv", **where) as fires:
+        early, late = (
+            of_workspace(fires, replace(scope, limits=Limits.of(f"{year}-01-01", f"{year + 1}-12-31")))
+            for year in (2004, 2006)
+        )
+    found = fit(early, Choice(), replace(DESIGN, block_metres=BLOCK_METRES, growth=Growth()), None)
+    mapped, held_out = (found.model.card.calibration(score) for score in (found.score, found.held_out))
+    assert oracle.log_loss(late.fire, mapped) < oracle.log_loss(late.fire, held_out)
+    assert mapped[early.fire].mean() < late.fire[early.fire].mean()

@@ -1,8 +1,9 @@
-"""Running independent tasks with Dask, on this machine's threads or on a cluster."""
+"""Running independent tasks, on this machine's threads or on a Dask cluster."""
 
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from operator import call
 from typing import Any, TypeVar
@@ -12,7 +13,7 @@ from wfcast.errors import WfcastError
 Result = TypeVar("Result")
 
 # Tasks in flight for each thread: enough to keep it busy, few enough to bound memory.
-TASKS_PER_THREAD = 4
+TASKS_PER_THREAD = 2
 CONNECT_SECONDS = 10
 
 
@@ -31,15 +32,14 @@ def run_tasks(
 
 
 def _on_threads(tasks: Iterator[Callable[[], Result]], threads: int) -> Iterator[Result]:
-    import dask.local
-    import dask.threaded
-
-    while batch := list(islice(tasks, threads * TASKS_PER_THREAD)):
-        graph = {f"task-{number}": (task,) for number, task in enumerate(batch)}
-        if threads == 1:
-            yield from dask.local.get_sync(graph, list(graph))
-        else:
-            yield from dask.threaded.get(graph, list(graph), num_workers=threads)
+    if threads == 1:
+        yield from map(call, tasks)
+        return
+    pool = ThreadPoolExecutor(threads)
+    try:
+        yield from _in_order(map(pool.submit, tasks), threads)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _on_cluster(tasks: Iterator[Callable[[], Result]], address: str) -> Iterator[Result]:
@@ -52,11 +52,14 @@ def _on_cluster(tasks: Iterator[Callable[[], Result]], address: str) -> Iterator
             f"No Dask scheduler answers at {address}. Check it, or leave out --scheduler."
         ) from None
     with client:
-        in_flight: deque[Any] = deque()
-        room = max(sum(client.nthreads().values()), 1) * TASKS_PER_THREAD
-        for task in tasks:
-            in_flight.append(client.submit(call, task, pure=False))
-            if len(in_flight) >= room:
-                yield in_flight.popleft().result()
-        while in_flight:
-            yield in_flight.popleft().result()
+        futures = (client.submit(call, task, pure=False) for task in tasks)
+        yield from _in_order(futures, max(sum(client.nthreads().values()), 1))
+
+
+def _in_order(futures: Iterator[Any], threads: int) -> Iterator[Any]:
+    """Drawing a future starts it, so the next ones run while a result is being used."""
+    in_flight = deque(islice(futures, threads * TASKS_PER_THREAD))
+    while in_flight:
+        result = in_flight.popleft().result()
+        in_flight.extend(islice(futures, 1))
+        yield result

@@ -1,4 +1,4 @@
-"""Maps that are put together on disk, so that memory does not grow with the region."""
+"""Maps that are put together from patches. Past a budget those go to disk, so memory has a bound."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +10,8 @@ import numpy as np
 
 from wfcast.geo.grids import Cells
 
+BYTES_IN_MEMORY = 64 * 2**20
+
 
 @dataclass
 class Canvas:
@@ -20,25 +22,37 @@ class Canvas:
     def __post_init__(self) -> None:
         # Each patch's first band, row and column, and where each ends.
         self._boxes: list[tuple[int, ...]] = []
+        self._in_memory: list[np.ndarray] = []
+        self._bytes = 0
 
     def add(self, patch: np.ndarray, corner: tuple[int, int], band: int = 0) -> None:
-        np.save(self.folder / f"{len(self._boxes)}.npy", patch.astype(np.float32, copy=False))
+        patch = patch.astype(np.float32, copy=False)
+        self._bytes += patch.nbytes
+        if self._bytes <= BYTES_IN_MEMORY:
+            self._in_memory.append(patch)
+        else:
+            np.save(self.folder / f"{len(self._boxes)}.npy", patch)
         self._boxes.append((band, *corner, *np.add((band, *corner), patch.shape)))
 
     def read(self, bands: int, cells: Cells) -> np.ndarray:
         low, high = (0, cells[0].start, cells[1].start), (bands, cells[0].stop, cells[1].stop)
         values, boxes = np.zeros(np.subtract(high, low), np.float32), np.reshape(self._boxes, (-1, 6))
         starts, stops = np.maximum(boxes[:, :3], low), np.minimum(boxes[:, 3:], high)
-        for number in np.flatnonzero((starts < stops).all(axis=1)):
+        for number in np.flatnonzero((starts < stops).all(axis=1)).tolist():
             there, here = (
                 tuple(map(slice, starts[number] - origin, stops[number] - origin))
                 for origin in (boxes[number, :3], low)
             )
-            values[here] += np.load(self.folder / f"{number}.npy", mmap_mode="r")[there]
+            values[here] += self._patch(number)[there]
         return values
 
     def clear(self) -> None:
-        self._boxes.clear()
+        self._boxes, self._in_memory, self._bytes = [], [], 0
+
+    def _patch(self, number: int) -> np.ndarray:
+        if number < len(self._in_memory):
+            return self._in_memory[number]
+        return np.load(self.folder / f"{number}.npy", mmap_mode="r")
 
 
 @contextmanager

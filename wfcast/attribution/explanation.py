@@ -1,5 +1,6 @@
 """Explaining a workspace's next-day forecast."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +53,7 @@ def explain_forecast(
         filter(None, (method.name, area.slug))
     )
     stem = folder / f"{method.name}_{to_date(date)}"
-    with scratch_canvas() as canvas:
+    with scratch_canvas() as canvas, ThreadPoolExecutor(1) as writer:
         findings = method(subject, canvas)
         explanation = describe(
             method.name,
@@ -65,10 +66,11 @@ def explain_forecast(
         explanation["forecast"] = tags
         if not any(piece.baseline for piece in subject.pieces):
             explanation["notes"].insert(0, OUT_OF_REACH)
-        maps = write_maps(stem.with_suffix(".tif"), subject, findings, explanation, tags)
+        # The maps are compressed while the figure is drawn.
+        maps = writer.submit(write_maps, stem.with_suffix(".tif"), subject, findings, explanation, tags)
         detail = _close_up(plan, date, subject, findings, _frame(plan, area, findings))
-    picture = draw_explanation(stem.with_suffix(".png"), explanation, detail, _overview(plan, findings))
-    return write_summary(stem, explanation, [maps, picture])
+        picture = draw_explanation(stem.with_suffix(".png"), explanation, detail, _overview(plan, findings))
+    return write_summary(stem, explanation, [maps.result(), picture])
 
 
 def _baseline_meaning(plan: Plan, method: Method) -> str:

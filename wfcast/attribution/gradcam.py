@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from threading import get_ident
 
 import numpy as np
@@ -39,7 +39,7 @@ class GradCam:
     layer: str
 
     def __call__(self, scene: Scene) -> Activations:
-        outputs = []
+        scene, outputs = replace(scene, margin=0), []  # every layer has to span the scene
 
         def keep(output: Tensor) -> Tensor:
             outputs.append(output.detach().requires_grad_())

@@ -8,13 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from wfcast.models.blocks import trimmed
+
 
 @dataclass(frozen=True)
 class Scene:
     """Planes are (row, column, channel): the layout that fast convolutions want."""
 
     # Takes (batch, channel, row, column) and gives probabilities as (batch, lead, row, column).
-    model: Callable[[Tensor], Tensor]
+    model: Callable[..., Tensor]
     # The part of it that has layers to look into.
     network: nn.Module
     lead: int
@@ -35,6 +37,8 @@ class Scene:
     reference: Callable[[int], Tensor] | None = None
     draws: int = 0
     batch_size: int = 1
+    # No cell this near an edge is counted. If there are such, `model` takes their number too, and leaves them off.
+    margin: int = 0
 
     @cached_property
     def change(self) -> Tensor:
@@ -56,7 +60,9 @@ class Scene:
 
     def forecast(self, batch: Tensor) -> Tensor:
         """The probabilities of the counted cells, as (batch, cell)."""
-        return self.model(batch.permute(0, 3, 1, 2))[:, self.lead - 1][:, self.counted]
+        inputs = batch.permute(0, 3, 1, 2)
+        maps = self.model(inputs, self.margin) if self.margin else self.model(inputs)
+        return maps[:, self.lead - 1][:, trimmed(self.counted, self.margin)]
 
     @torch.no_grad()
     def forecast_one(self, planes: Tensor) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A workspace's forecast as a subject: the tiles that `predict` runs, cut down to the cells in question."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -16,8 +17,9 @@ from wfcast.attribution.subject import Subject
 from wfcast.features.fire import HISTORY_DAYS, RECENT_DAYS, days_before
 from wfcast.features.recipe import Evidence, build_inputs
 from wfcast.forecast.inference import Model
-from wfcast.forecast.planning import ChunkForecast, Plan, known_cells, region_cells
+from wfcast.forecast.planning import ChunkForecast, Plan, known_cells
 from wfcast.forecast.tiling import SIDE_STEP
+from wfcast.geo.cells import region_cells
 from wfcast.geo.grids import window
 from wfcast.models.forecaster import within_reach
 from wfcast.models.windows import Windowed
@@ -59,9 +61,10 @@ class Tile:
     def scene(self) -> Scene:
         planes = build_inputs(self.model.card.recipe, self.evidence, self.issue, self.grid)
         counted, owned = (np.pad(mask, self.model.forecaster.halo) for mask in (self.counted, self.owned))
-        return stage(
+        scene = stage(
             self.model, planes, self.lead, self.groups, counted, owned, self.background, self.elsewhere
         )
+        return replace(scene, margin=self.model.forecaster.halo)
 
 
 def forecast_subject(
@@ -144,7 +147,8 @@ def _extent(used: np.ndarray, stride: int) -> slice:
     """Sides come in few lengths, because torch compiles and keeps convolutions for every shape that it meets."""
     first, last = np.flatnonzero(used)[[0, -1]].tolist()
     start = first // stride * stride
-    length = ((last - start) // SIDE_STEP + 1) * SIDE_STEP
+    step = math.lcm(SIDE_STEP, stride)
+    length = ((last - start) // step + 1) * step
     start = min(start, len(used) - length)
     return slice(start, start + length)
 

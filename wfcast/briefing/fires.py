@@ -40,7 +40,7 @@ def active_fires(plan: Plan, date: int, cog: Path) -> tuple[list[Fire], int]:
     with rasterio.open(cog) as raster:
         probability = raster.read(1)
     background = np.float32(np.mean([model.background(plan.sensor, plan.lead) for model in plan.models]))
-    cells = np.argwhere(np.abs(probability - background) > 1e-4 * background)
+    cells = np.argwhere((probability < 0.9999 * background) | (probability > 1.0001 * background))
     owner, chance = fires.nearest(cells)[1], probability[*cells.T]
     unburned = ~plan.evidence.fires.detections.during(days_before(issue)).presence(grid)[*cells.T]
     growth = np.bincount(owner, chance * unburned, fires.number.max() + 1)

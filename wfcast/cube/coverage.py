@@ -12,7 +12,7 @@ from odc.geo.geobox import GeoBox
 from shapely import Geometry
 
 from wfcast.cube.sensors import SATELLITES_IF_UNNAMED, UNNAMED
-from wfcast.geo.cells import cells_inside
+from wfcast.geo.cells import region_cells
 from wfcast.geo.grids import footprint
 
 # In m². Overlaps smaller than this come from projecting outlines, and mean nothing.
@@ -128,6 +128,7 @@ class Coverage:
 
 
 def _mask(area: Geometry, frame: Geometry, grid: GeoBox) -> np.ndarray:
+    shapely.prepare(area)
     if area.disjoint(frame):
         return np.array(False)
-    return np.array(True) if area.covers(frame) else cells_inside(area, grid)
+    return np.array(True) if area.covers(frame) else region_cells(area, grid)

@@ -49,12 +49,16 @@ class ChunkVerification:
         }
 
         # Most cells are alike: the background rate and no fire. One entry a block stands for them all.
-        known = np.isfinite(probability + fire) & known_cells(task.evidence, task.issue, task.area, grid)
+        known = np.isfinite(probability + fire)
+        if self.stored is not None:
+            known &= known_cells(task.evidence, task.issue, task.area, grid)
         background = np.fmin.reduce(probability, axis=None)
         quiet = known & (probability == background) & (fire == 0) & (rules["blur"] == 0)
-        busy = known & ~quiet
-        block = self._blocks()
-        quiet_blocks, quiet_counts = np.unique(block[quiet], return_counts=True)
+        busy = np.nonzero(known & ~quiet)
+        rows, cols = self._blocks()
+        tops, lefts = (np.flatnonzero(np.diff(numbers, prepend=-1)) for numbers in (rows, cols))
+        counts = np.add.reduceat(np.add.reduceat(quiet, lefts, axis=1, dtype=np.int32), tops)
+        quiet_blocks, quiet_counts = (rows[tops, None] + cols[lefts])[counts > 0], counts[counts > 0]
 
         def entries(values: np.ndarray, when_quiet: float) -> np.ndarray:
             return np.r_[values[busy], np.full(len(quiet_blocks), when_quiet, values.dtype)]
@@ -67,20 +71,20 @@ class ChunkVerification:
                 },
                 entries(fire, 0),
                 entries(rules["persistence"], 0) == 0,
-                np.r_[np.ones(np.count_nonzero(busy)), quiet_counts],
-                np.r_[block[busy], quiet_blocks],
+                np.r_[np.ones(len(busy[0])), quiet_counts],
+                np.r_[rows[busy[0]] + cols[busy[1]], quiet_blocks],
             )
         )
 
-    def _blocks(self) -> np.ndarray:
-        """Each cell's block, numbered on the global lattice so that chunks play no part."""
+    def _blocks(self) -> tuple[np.ndarray, np.ndarray]:
+        """A cell's block is its row's number plus its column's, on the global lattice whatever the chunk."""
         grid = self.forecast.grid
         corner = np.array([-grid.affine.f, grid.affine.c]) / cell_size(grid)
         rows, cols = (
             (round(first) + np.arange(side)) // BLOCK_CELLS % BLOCKS_PER_AXIS
             for first, side in zip(corner, grid.shape.yx, strict=True)
         )
-        return (self.forecast.issue // BLOCK_DAYS * BLOCKS_PER_AXIS + rows[:, None]) * BLOCKS_PER_AXIS + cols
+        return (self.forecast.issue // BLOCK_DAYS * BLOCKS_PER_AXIS + rows) * BLOCKS_PER_AXIS, cols
 
 
 def verifications(plan: Plan, date: int) -> Iterator[ChunkVerification]:

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache, partial
 from itertools import groupby
-from threading import Lock
+from threading import Lock, current_thread, main_thread
 
 import numpy as np
 import torch
@@ -69,12 +69,13 @@ class Model:
         def run(batch: list[Box]) -> np.ndarray:
             planes = [build_inputs(recipe, evidence, issue, window(chunk, *tile).pad(halo)) for tile in batch]
             forecasts, _ = shrinking(partial(self._run, planes), len(planes))
-            return forecasts[:, lead - 1, halo:-halo, halo:-halo]
+            return forecasts[:, lead - 1]
 
         cells_in_batch = CPU_BATCH_CELLS if on_cpu else ACCELERATOR_BATCH_CELLS
         batches = list(_batches(self.tiles(evidence, issue, chunk), halo, cells_in_batch))
-        # A lone batch is left to torch's own threads, or it would have just one core.
-        each = core_pool().map if on_cpu and len(batches) > 1 else map
+        # A lone batch of a lone task is left to torch's own threads, or it would have just one core.
+        alone = len(batches) == 1 and current_thread() is main_thread()
+        each = core_pool().map if on_cpu and not alone else map
         for batch, cores in zip(batches, each(run, batches), strict=True):
             for tile, core in zip(batch, cores, strict=True):
                 cells = probability[tile.row : tile.row + tile.height, tile.col : tile.col + tile.width]
@@ -87,7 +88,7 @@ class Model:
         for start in range(0, len(planes), at_once):
             inputs = _stacked(planes[start : start + at_once])
             with torch.inference_mode(), arithmetic(device, self.precision):
-                forecasts.append(forecaster(to_device(inputs, device)).cpu().numpy())
+                forecasts.append(forecaster(to_device(inputs, device), forecaster.halo).cpu().numpy())
         return np.concatenate(forecasts)
 
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +21,7 @@ from wfcast.errors import WfcastError
 from wfcast.features.fire import HISTORY_DAYS, days_before
 from wfcast.features.recipe import Evidence
 from wfcast.forecast.inference import Model
-from wfcast.geo.cells import cells_inside
+from wfcast.geo.cells import region_cells
 from wfcast.geo.distances import describe_distance
 from wfcast.geo.grids import LATTICE, MARGIN, Cells, cell_size, chunk_slices
 from wfcast.parallel import cores
@@ -64,11 +64,6 @@ def known_cells(evidence: Evidence, issue: int, area: shapely.Geometry, grid: Ge
     return region_cells(area, grid) & looked
 
 
-@lru_cache(maxsize=32)
-def region_cells(area: shapely.Geometry, grid: GeoBox) -> np.ndarray:
-    return cells_inside(area, grid)
-
-
 @dataclass
 class Plan:
     """Forecasts at one lead from one sensor. `dates` can be made; `lacking` gives the reason for each other."""
@@ -95,7 +90,8 @@ class Plan:
 
     @property
     def threads(self) -> int:
-        return max(cores() // CORES_PER_TASK, 1)
+        """At least two, so that one task's arrays are made while the other's network runs."""
+        return max(cores() // CORES_PER_TASK, min(cores(), len(self.chunks) * len(self.dates), 2))
 
     @property
     def name(self) -> str:

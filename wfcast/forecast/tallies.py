@@ -1,7 +1,7 @@
 """What verification keeps of a forecast: histograms and sums, which add up over any number of days."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -43,8 +43,8 @@ class Tallies:
     sums: np.ndarray
     # The model's (cells, expected fire, observed fire) by class of probability.
     reliability: np.ndarray
-    # One row a block: coarse counts as (forecast, outcome, bin), then the model's expected fire.
-    blocks: dict[int, csr_array] = field(default_factory=dict)
+    # In parts, blocks' numbers and a row for each: coarse counts as (forecast, outcome, bin), then expected fire.
+    blocks: list[tuple[np.ndarray, csr_array]]
 
     @classmethod
     def of(cls, cells: ScoredCells) -> "Tallies":
@@ -70,15 +70,14 @@ class Tallies:
             np.array(counts, float).reshape(-1, 2, 2, scores.BINS),
             np.array(sums),
             np.array(reliability, float),
-            {int(number): by_block[row : row + 1] for row, number in enumerate(numbers)},
+            [(numbers, by_block)] if len(numbers) else [],
         )
 
     def add(self, other: "Tallies") -> "Tallies":
         self.counts += other.counts
         self.sums += other.sums
         self.reliability += other.reliability
-        for number, row in other.blocks.items():
-            self.blocks[number] = self.blocks[number] + row if number in self.blocks else row
+        self.blocks += other.blocks
         return self
 
     def summary(self, thresholds: Mapping[str, float], bootstrap: bool = True) -> dict[str, Any]:
@@ -122,7 +121,11 @@ class Tallies:
 
     def _intervals(self) -> dict[str, list[float | None]]:
         """95% intervals from resampling whole blocks. Model and baselines share draws, so ratios are paired."""
-        blocks = vstack([self.blocks[number] for number in sorted(self.blocks)], format="csr")
+        numbers, parts = zip(*self.blocks, strict=True)
+        block = np.unique(np.concatenate(numbers), return_inverse=True)[1]
+        blocks = csr_array((np.ones(len(block)), (block, np.arange(len(block))))) @ vstack(
+            parts, format="csr"
+        )
         if np.count_nonzero(blocks[:, COARSE_BINS : 2 * COARSE_BINS].sum(axis=1)) < FEWEST_BLOCKS:
             return {}
         rng, count = np.random.default_rng(0), blocks.shape[0]

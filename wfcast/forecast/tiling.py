@@ -1,12 +1,13 @@
 """Where a network must run: a few boxes that hold every cell within reach of recent fire."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-# Sides are multiples of this, so that many tiles share a shape and run as one batch.
-SIDE_STEP = 16
+# Sides are multiples of this and of the stride, so that many tiles share a shape and run as one batch.
+SIDE_STEP = 8
 # Fires are grouped in blocks of this side before they are boxed.
 BLOCK = 4
 # A box with at least this share of its surroundings near fire is not worth searching for a better cut.
@@ -31,6 +32,10 @@ class Tiler:
     stride: int
     largest: int
 
+    @property
+    def step(self) -> int:
+        return math.lcm(SIDE_STEP, self.stride)
+
     def plan(self, rows: np.ndarray, cols: np.ndarray) -> list[Box]:
         """Tiles for fire in these cells, which may lie up to `reach` outside the chunk."""
         if not len(rows):
@@ -42,7 +47,7 @@ class Tiler:
         """The corner and size of the tile around blocks from `low` to `high`, as (..., axis)."""
         start = np.maximum(low - self.reach, 0) // self.stride * self.stride
         stop = np.minimum(high + BLOCK + self.reach, self.shape)
-        return start, -((start - stop) // SIDE_STEP) * SIDE_STEP
+        return start, -((start - stop) // self.step) * self.step
 
     def _cost(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         return np.prod(self._span(low, high)[1] + 2 * self.halo, axis=-1)
@@ -80,9 +85,9 @@ class Tiler:
         """Equal parts no larger than `largest`, which keeps a network's working set small."""
 
         def parts(start: int, length: int) -> list[tuple[int, int]]:
-            steps = length // SIDE_STEP
-            count = -(-steps // max(self.largest // SIDE_STEP, 1))
-            side = -(-steps // count) * SIDE_STEP
+            steps = length // self.step
+            count = -(-steps // max(self.largest // self.step, 1))
+            side = -(-steps // count) * self.step
             return [(at, min(side, start + length - at)) for at in range(start, start + length, side)]
 
         return [

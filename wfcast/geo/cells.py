@@ -1,6 +1,7 @@
 """Where points and outlines fall on a grid, and where its cells lie."""
 
 import warnings
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -77,3 +78,9 @@ def cells_inside(area: Geometry, grid: GeoBox) -> np.ndarray:
     if grid.height * grid.width <= FEW_CELLS:
         return shapely.contains_xy(area, *cell_centres(grid))
     return geometry_mask([area], grid.shape.yx, grid.affine, invert=True)
+
+
+@lru_cache(maxsize=32)
+def region_cells(area: shapely.Geometry, grid: GeoBox) -> np.ndarray:
+    """`cells_inside`, remembered for the chunks that each day asks about again. Do not change the result."""
+    return cells_inside(area, grid)

@@ -67,3 +67,39 @@ def padded_box(extent: Bounds, degrees: float) -> Geometry:
     return lonlat_box(
         float(wrap_longitude(west - degrees)), south, float(wrap_longitude(east + degrees)), north
     )
+
+
+def tidied(lonlat: np.ndarray) -> np.ndarray:
+    """Shapes in degrees made valid, with their longitudes in -180..180, and cut where they cross the date line."""
+    shapes = lonlat.copy()
+    west, _, east, _ = shapely.bounds(shapes).T
+    wide = (east - west > 180) | (east > 180) | (west < -180)
+    shapes[wide] = [_unwrapped(shape) for shape in shapes[wide]]
+    # By structure, so that where two parts overlap there is no hole.
+    invalid = ~shapely.is_valid(shapes)
+    shapes[invalid] = shapely.make_valid(shapes[invalid], method="structure")
+    shapes[wide] = [_split_at_date_line(shape) for shape in shapes[wide]]
+    return shapes
+
+
+def _unwrapped(shape: shapely.Geometry) -> shapely.Geometry:
+    """An edge takes the short way round the Earth, so one that jumps the date line runs on past 180."""
+    parts = shapely.get_parts(shape)
+    lon, line = shapely.get_coordinates(
+        np.r_[parts[shapely.area(parts) == 0], shapely.get_rings(parts)], return_index=True
+    )
+    steps = np.abs(np.diff(lon[:, 0]))[np.diff(line) == 0]
+    # A step of a whole turn is the side of a map of the world.
+    if not ((steps > 180) & (steps < 360)).any():
+        return shape
+    return shapely.transform(shape, lambda lon, lat: (lon % 360, lat), interleaved=False)
+
+
+def _split_at_date_line(shape: shapely.Geometry) -> shapely.Geometry:
+    """Bring longitudes into -180..180."""
+    turns = (
+        shapely.affinity.translate(shape, turn) & shapely.box(-180, -90, 180, 90) for turn in (-360, 0, 360)
+    )
+    return shapely.union_all(
+        [part for part in turns if shapely.get_dimensions(part) == shapely.get_dimensions(shape)]
+    )

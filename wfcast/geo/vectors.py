@@ -10,7 +10,7 @@ import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from wfcast.errors import WfcastError
-from wfcast.geo.shapes import LONLAT, VECTOR_SUFFIXES, parse_crs
+from wfcast.geo.shapes import LONLAT, VECTOR_SUFFIXES, parse_crs, tidied
 
 
 def read_vector(
@@ -42,14 +42,7 @@ def read_vector(
             f"{path.name} has coordinates that do not fit its coordinate system: they are projected, or "
             f"latitude and longitude are swapped. Save it with the right one{or_give}."
         )
-    shapes = features.geometry.to_numpy().copy()
-    west, _, east, _ = shapely.bounds(shapes).T
-    wide = (east - west > 180) | (east > 180) | (west < -180)
-    shapes[wide] = [_unwrapped(shape) for shape in shapes[wide]]
-    # By structure, so that where two parts overlap there is no hole.
-    invalid = ~shapely.is_valid(shapes)
-    shapes[invalid] = shapely.make_valid(shapes[invalid], method="structure")
-    shapes[wide] = [_split_at_date_line(shape) for shape in shapes[wide]]
+    shapes = tidied(features.geometry.to_numpy())
     return features.set_geometry(
         geopandas.GeoSeries(shapes, features.index, LONLAT, name=features.geometry.name)
     )
@@ -64,26 +57,3 @@ def _unpacked(path: Path) -> str:
         if len(found) == 1:
             return f"/vsizip/{path.resolve()}/{found[0]}"
     return str(path)
-
-
-def _unwrapped(shape: shapely.Geometry) -> shapely.Geometry:
-    """An edge takes the short way round the Earth, so one that jumps the date line runs on past 180."""
-    parts = shapely.get_parts(shape)
-    lon, line = shapely.get_coordinates(
-        np.r_[parts[shapely.area(parts) == 0], shapely.get_rings(parts)], return_index=True
-    )
-    steps = np.abs(np.diff(lon[:, 0]))[np.diff(line) == 0]
-    # A step of a whole turn is the side of a map of the world.
-    if not ((steps > 180) & (steps < 360)).any():
-        return shape
-    return shapely.transform(shape, lambda lon, lat: (lon % 360, lat), interleaved=False)
-
-
-def _split_at_date_line(shape: shapely.Geometry) -> shapely.Geometry:
-    """Bring longitudes into -180..180."""
-    turns = (
-        shapely.affinity.translate(shape, turn) & shapely.box(-180, -90, 180, 90) for turn in (-360, 0, 360)
-    )
-    return shapely.union_all(
-        [part for part in turns if shapely.get_dimensions(part) == shapely.get_dimensions(shape)]
-    )

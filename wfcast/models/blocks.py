@@ -37,6 +37,10 @@ def scaled(scale: float, *widths: int) -> list[int]:
     return [max(round(width * scale), 1) for width in widths]
 
 
+def trimmed(planes: Tensor, margin: int) -> Tensor:
+    return planes[..., margin:-margin, margin:-margin] if margin else planes
+
+
 def resized(features: Tensor, like: Tensor) -> Tensor:
     same = features.shape[-2:] == like.shape[-2:]
     return features if same else interpolate(features, like.shape[-2:], mode="bilinear")

@@ -7,6 +7,8 @@ from torch import Tensor, nn
 from torch.nn.functional import pad, softplus
 
 from wfcast.models.architectures import architecture_named
+from wfcast.models.blocks import trimmed
+from wfcast.models.spread_net import SpreadNet
 from wfcast.models.windows import Windowed
 
 # The input channels that the forecaster reads itself.
@@ -38,9 +40,11 @@ class Forecaster(nn.Module):
             return inputs
         return inputs[:, self.withheld :].contiguous(memory_format=torch.channels_last)
 
-    def logits(self, inputs: Tensor) -> Tensor:
-        """The network's own output, before calibration."""
-        return self.network(self.shown(inputs)).float()
+    def logits(self, inputs: Tensor, margin: int = 0) -> Tensor:
+        """The network's own output, before calibration. Here and below, `margin` cells at each edge are left off."""
+        if isinstance(self.network, SpreadNet):
+            return self.network(self.shown(inputs), margin).float()
+        return trimmed(self.network(self.shown(inputs)), margin).float()
 
     def supervised(self, crops: Tensor) -> list[Tensor]:
         """Every output that training scores. A windowed network takes crops of its window's size."""
@@ -48,14 +52,17 @@ class Forecaster(nn.Module):
             return [logits.float() for logits in self.network.outputs(self.shown(crops))]
         return [self.logits(crops)]
 
-    def near_fire(self, inputs: Tensor) -> Tensor:
+    def near_fire(self, inputs: Tensor, margin: int = 0) -> Tensor:
         """The probabilities that cells would have if all were within reach."""
         parameters = self.calibration[_sensor(inputs), :, None, None]
-        return calibrate(self.logits(inputs), inputs[:, EXTRA_SATELLITES, None], parameters).sigmoid()
+        extra_satellites = trimmed(inputs[:, EXTRA_SATELLITES, None], margin)
+        return calibrate(self.logits(inputs, margin), extra_satellites, parameters).sigmoid()
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        reached = within_reach(inputs[:, RECENT_FIRE, None] > 0, self.reach)
-        return torch.where(reached, self.near_fire(inputs), self.background[_sensor(inputs), :, None, None])
+    def forward(self, inputs: Tensor, margin: int = 0) -> Tensor:
+        reached = trimmed(within_reach(inputs[:, RECENT_FIRE, None] > 0, self.reach), margin)
+        return torch.where(
+            reached, self.near_fire(inputs, margin), self.background[_sensor(inputs), :, None, None]
+        )
 
 
 def _sensor(inputs: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
-from wfcast.models.blocks import conv_block, logit_head
+from wfcast.models.blocks import conv_block, logit_head, trimmed
 
 
 class SpreadNet(nn.Module):
@@ -13,7 +13,9 @@ class SpreadNet(nn.Module):
 
     stride = 4
     # No input farther than this many cells can change an output.
-    halo = 24
+    halo = 20
+    # Nor does the decoder alone see farther than this.
+    decoder_halo = 4
 
     def __init__(self, channels: int, leads: int, widths: Sequence[int] = (32, 48, 64)) -> None:
         super().__init__()
@@ -31,8 +33,15 @@ class SpreadNet(nn.Module):
         head = logit_head(fine, leads)
         self.fine_up = nn.Sequential(conv_block(fine, fine), head)
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor, margin: int = 0) -> Tensor:
+        """Without `margin` cells at each edge. Around a small fire, those are most of the tile."""
         fine = self.fine(inputs)
         middle = self.middle(fine)
-        middle = self.middle_up(interpolate(self.coarse(middle), scale_factor=2).add_(middle))
-        return self.fine_up(interpolate(middle, scale_factor=2).add_(fine))
+        spare = max(margin - self.decoder_halo, 0) // self.stride
+        coarse, middle, fine = (
+            trimmed(level, spare * 2**finer)
+            for finer, level in enumerate((self.coarse(middle), middle, fine))
+        )
+        middle = self.middle_up(interpolate(coarse, scale_factor=2).add_(middle))
+        logits = self.fine_up(interpolate(middle, scale_factor=2).add_(fine))
+        return trimmed(logits, margin - spare * self.stride)

@@ -18,13 +18,15 @@ from wfcast.sources.archives import content_suffix, data_files
 from wfcast.sources.dates import DATE_ORDERS
 from wfcast.sources.fills import FILL_VALUES
 from wfcast.sources.numbers import settle_thousands, to_degrees, to_numbers
-from wfcast.sources.tables import Table, read_bytes, read_table
+from wfcast.sources.tables import Table, read_bytes, read_table, words_of
 
 log = logging.getLogger(__name__)
 
 LONGITUDE = ("longitude", "lon", "long", "lng")
 LATITUDE = ("latitude", "lat")
 EASTING, NORTHING = ("x", "easting"), ("y", "northing")
+X_WORDS = {"x", "lon", "long", "lng", "longitude", "longitud", "easting", "xcoord"}
+Y_WORDS = {"y", "lat", "latitude", "latitud", "northing", "ycoord"}
 SHAPE = "\0shape"  # no file can have a column of this name
 # A few bad rows are dropped and counted. More than this mean that the file is being misread.
 MOST_UNREADABLE = 0.05
@@ -97,8 +99,7 @@ def positions(table: Table, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
         if projected
         else (LONGITUDE + EASTING, LATITUDE + NORTHING)
     )
-    x = table.column(layout.x_column) if layout.x_column else table.find(*x_names)
-    y = table.column(layout.y_column) if layout.y_column else table.find(*y_names)
+    x, y = _axis(table, layout.x_column, x_names, X_WORDS), _axis(table, layout.y_column, y_names, Y_WORDS)
     if x is None or y is None:
         raise WfcastError(
             f"{table.name} has no coordinates that wfcast recognises, and its rows cannot be mapped without them. "
@@ -126,6 +127,14 @@ def positions(table: Table, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
     if projected:
         _compare_with_degrees(table, lon, lat, f"{x.name} and {y.name}, read as {layout.crs},")
     return lon, lat
+
+
+def _axis(table: Table, named: str | None, usual: tuple[str, ...], words: set[str]) -> pd.Series | None:
+    """Failing a usual name, a column such as x_25830 or POINT_X, if no other could be meant."""
+    if (column := table.column(named) if named else table.find(*usual)) is not None:
+        return column
+    found = [name for name in table.cells.columns if words_of(str(name)) & words]
+    return table.cells[found[0]] if len(found) == 1 else None
 
 
 def _compare_with_degrees(table: Table, lon: np.ndarray, lat: np.ndarray, used: str) -> None:

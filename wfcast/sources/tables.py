@@ -62,6 +62,10 @@ def plain(name: object) -> str:
     return re.sub(r"\(.*?\)|\[.*?\]|[\W_]", "", str(name)).lower()
 
 
+def words_of(name: str) -> set[str]:
+    return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
 def _with_unit(name: str) -> str:
     return re.sub(r"[^\w%]|_", "", name).lower()
 

@@ -4,17 +4,29 @@ import gzip
 import struct
 import zlib
 from collections.abc import Iterator
+from functools import cache
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import google_crc32c
 import numpy as np
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.message import DecodeError
 
 from wfcast.errors import WfcastError
 
 GZIP_MAGIC = b"\x1f\x8b\x08"
 MAX_RECORD_BYTES = 64 * 2**20
-FLOAT_LIST = 2
+# What is needed of TensorFlow's example.proto: each message's fields, as (name, number, message or type, repeated).
+_FIELD = descriptor_pb2.FieldDescriptorProto
+SCHEMA = {
+    "Example": [("features", 1, "Features", False)],
+    "Features": [("entries", 1, "Entry", True)],
+    "Entry": [("key", 1, _FIELD.TYPE_STRING, False), ("feature", 2, "Feature", False)],
+    "Feature": [("floats", 2, "Floats", False)],
+    "Floats": [("values", 1, _FIELD.TYPE_FLOAT, True)],
+}
 
 
 def read_examples(path: Path) -> Iterator[dict[str, np.ndarray]]:
@@ -51,33 +63,29 @@ def _verified(framed: bytes) -> memoryview:
     return memoryview(framed)[:-4]
 
 
-def _floats(example: memoryview) -> dict[str, np.ndarray]:
-    lists = {}
-    for _, features in _fields(example):
-        for _, entry in _fields(features):
-            pair = dict(_fields(entry))
-            if (floats := dict(_fields(pair.get(2, entry[:0]))).get(FLOAT_LIST)) is not None:
-                values = b"".join(part for _, part in _fields(floats))
-                lists[str(pair.get(1, b""), "utf-8")] = np.frombuffer(values, "<f4")
-    return lists
+def _floats(record: memoryview) -> dict[str, np.ndarray]:
+    try:
+        entries = _example_class().FromString(bytes(record)).features.entries
+    except DecodeError:
+        raise ValueError("it is no tf.train.Example") from None
+    return {
+        of.key: np.array(of.feature.floats.values, np.float32)
+        for of in entries
+        if of.feature.HasField("floats")
+    }
 
 
-def _fields(message: memoryview) -> Iterator[tuple[int, memoryview]]:
-    """A protocol buffer's fields, of the two wire types that lead to floats: with a length, or four bytes."""
-    at = 0
-    while at < len(message):
-        tag, at = _varint(message, at)
-        length, at = _varint(message, at) if tag & 7 == 2 else (4, at)
-        if tag & 7 not in (2, 5) or at + length > len(message):
-            raise ValueError("it is no tf.train.Example")
-        yield tag >> 3, message[at : at + length]
-        at += length
-
-
-def _varint(message: memoryview, at: int) -> tuple[int, int]:
-    value = 0
-    for size, byte in enumerate(message[at : at + 10], 1):
-        value |= (byte & 0x7F) << 7 * (size - 1)
-        if byte < 0x80:
-            return value, at + size
-    raise ValueError("it is no tf.train.Example")
+@cache
+def _example_class() -> Any:
+    file = descriptor_pb2.FileDescriptorProto(name="example.proto", syntax="proto3")
+    for message, fields in SCHEMA.items():
+        added = file.message_type.add(name=message).field
+        for name, number, kind, repeated in fields:
+            typed = {"type_name": kind} if isinstance(kind, str) else {"type": kind}
+            added.add(
+                name=name,
+                number=number,
+                label=_FIELD.LABEL_REPEATED if repeated else _FIELD.LABEL_OPTIONAL,
+                **typed,
+            )
+    return message_factory.GetMessages([file], descriptor_pool.DescriptorPool())["Example"]

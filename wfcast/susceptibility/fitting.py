@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,17 +10,14 @@ import pandas as pd
 from wfcast.errors import WfcastError
 from wfcast.forecast.scores import reported
 from wfcast.geo.grids import cell_size
-from wfcast.parallel import run_tasks
 from wfcast.susceptibility.choice import SHARE_OF, Choice, among, spelling
-from wfcast.susceptibility.forest import Forest
-from wfcast.susceptibility.growing import Growth, grow_tree
+from wfcast.susceptibility.growing import Growth, Lesson, Ranked
 from wfcast.susceptibility.model import Calibration, Card, Model
 from wfcast.susceptibility.predictors import describe_predictors, encode, player_of
 from wfcast.susceptibility.screening import screen
 from wfcast.susceptibility.subject import Subject
 from wfcast.susceptibility.validation import (
     THRESHOLD,
-    Lesson,
     Trial,
     blocks_of,
     check_blocks,
@@ -77,7 +73,7 @@ def fit(subject: Subject, choice: Choice, design: Design, season: str | None) ->
         f"Fitting {len(predictors)} predictors to {len(fire):,} places, {fire.sum():,} of them with fire."
     )
     rows = encode(frame, predictors)
-    lesson = Lesson(rows[known], fire, player_of(predictors), design.growth)
+    lesson = Lesson(rows[known], Ranked.of(rows[known]), fire, player_of(predictors), design.growth)
 
     deals = [
         deal_folds(blocks, fire, design.folds, (design.growth.seed, turn)) for turn in range(design.repeats)
@@ -89,10 +85,7 @@ def fit(subject: Subject, choice: Choice, design: Design, season: str | None) ->
     }
     metrics["spatial_cv"]["blocks"] = int(blocks.max()) + 1
 
-    tasks = (
-        partial(grow_tree, lesson.rows, fire, design.growth, tree) for tree in range(design.growth.trees)
-    )
-    forest = Forest([tree for tree, _ in run_tasks(tasks)])
+    forest, _ = lesson.grow_forest(np.ones(len(fire), bool))
     score = forest.predict(rows)
     calibration = Calibration.fit(held_out, score[known], fire)
     if not (metrics["spatial_cv"]["auc"]["low"] or 0) > 0.5:

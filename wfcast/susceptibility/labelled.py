@@ -1,7 +1,7 @@
 """A table of places: where its rows lie, whether they burned, and its columns as predictors."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +10,6 @@ import pandas as pd
 from wfcast.errors import WfcastError
 from wfcast.sources.fills import FILL_VALUES, HUGE, without_fills
 from wfcast.sources.located import (
-    EASTING,
-    LATITUDE,
-    LONGITUDE,
-    NORTHING,
     SHAPE,
     Layout,
     positions,
@@ -25,7 +21,7 @@ from wfcast.sources.numbers import to_numbers
 from wfcast.sources.tables import MISSING, Table, plain
 from wfcast.susceptibility.choice import Choice, among
 from wfcast.susceptibility.predictors import MAX_LEVELS, MAX_PREDICTORS, is_category
-from wfcast.susceptibility.screening import X_WORDS, Y_WORDS, bookkeeping, words_of
+from wfcast.susceptibility.screening import bookkeeping
 
 log = logging.getLogger(__name__)
 
@@ -60,11 +56,6 @@ def read_located(path: Path, layout: Layout) -> Located:
     refuse_if_ragged(table)
     if table.cells.empty:
         raise WfcastError(f"{table.name} has no rows.")
-    layout = replace(
-        layout,
-        x_column=layout.x_column or _only_axis(table, X_WORDS, LONGITUDE + EASTING),
-        y_column=layout.y_column or _only_axis(table, Y_WORDS, LATITUDE + NORTHING),
-    )
     lon, lat = positions(table, layout)
     lon[np.flatnonzero(np.isfinite(lon))[strays(lon[np.isfinite(lon)], lat[np.isfinite(lon)])]] = np.nan
     if lost := table.ragged + int(np.isnan(lon).sum()):
@@ -73,12 +64,6 @@ def read_located(path: Path, layout: Layout) -> Located:
         )
     shapes = table.cells.pop(SHAPE).to_numpy() if SHAPE in table.cells else None
     return Located(table, lon, lat, shapes).where(np.isfinite(lon))
-
-
-def _only_axis(table: Table, words: set[str], usual: tuple[str, ...]) -> str | None:
-    """A column such as x_25830 or POINT_X, if no other could be meant."""
-    found = [str(name) for name in table.cells.columns if words_of(str(name)) & words]
-    return found[0] if len(found) == 1 and table.find(*usual) is None else None
 
 
 def read_label(table: Table, name: str) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Keeping out what must not be a predictor: coordinates, identifiers, dates, and the label in disguise."""
 
 import logging
-import re
 
 import numpy as np
 import pandas as pd
@@ -9,12 +8,12 @@ from sklearn.model_selection import train_test_split
 from sklearn.tree import DecisionTreeClassifier
 
 from wfcast.errors import WfcastError
+from wfcast.sources.located import X_WORDS, Y_WORDS
+from wfcast.sources.tables import words_of
 from wfcast.susceptibility.choice import Choice, among
 from wfcast.susceptibility.predictors import MAX_LEVELS, describe_predictors, encode, is_category
 from wfcast.susceptibility.validation import auc
 
-X_WORDS = {"x", "lon", "long", "lng", "longitude", "longitud", "easting", "xcoord"}
-Y_WORDS = {"y", "lat", "latitude", "latitud", "northing", "ycoord"}
 ID_WORDS = {
     *("id", "fid", "gid", "oid", "uid", "uuid", "objectid", "pointid", "cellid", "unnamed"),
     *(
@@ -42,10 +41,6 @@ PLANE_IF_NAMED, PLANE = 0.9, 0.9999
 # No driver of fire separates it this well alone.
 GIVEAWAY_AUC = 0.99
 SAMPLE_ROWS = 5000
-
-
-def words_of(name: str) -> set[str]:
-    return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
 def bookkeeping(name: str, values: pd.Series, coordinates: np.ndarray) -> str | None:

@@ -52,13 +52,26 @@ compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract
 
 @compiled
 def add_predictions(nodes: np.ndarray, rows: np.ndarray, totals: np.ndarray) -> None:
-    """Add one tree's value for each of (row, column) to `totals`."""
-    for row in range(len(rows)):
-        node = nodes[0]
-        while node.left >= 0:
-            x = rows[row, node.column]
-            node = nodes[node.left if x <= node.threshold or (x != x and node.missing_left) else node.right]
-        totals[row] += node.value
+    """Add one tree's value for each of (row, column) to `totals`.
+
+    Rows go down in step and without branches, so that the processor works on many at once.
+    """
+    walking, at = np.empty(BLOCK, np.uint64), np.empty(BLOCK, np.uint32)
+    for start in range(0, len(rows), BLOCK):
+        count = min(BLOCK, len(rows) - start)
+        for place in range(count):
+            walking[place], at[place] = start + place, 0
+        while count:
+            kept = 0
+            for place in range(count):
+                row, node = walking[place], nodes[at[place]]
+                goes_on = node.left >= 0
+                x = rows[row, np.uint32(node.column * goes_on)]
+                goes_left = (x <= node.threshold) | ((x != x) & node.missing_left)
+                totals[row] += node.value * (not goes_on)
+                walking[kept], at[kept] = row, node.right + goes_left * (node.left - node.right)
+                kept += goes_on
+            count = kept
 
 
 @compiled

@@ -16,23 +16,13 @@ from wfcast.geo.distances import describe_distance
 from wfcast.parallel import run_tasks
 from wfcast.progress import track
 from wfcast.susceptibility.forest import Forest
-from wfcast.susceptibility.growing import Growth, grow_forest
+from wfcast.susceptibility.growing import Lesson
 
 # The side of a block of 5,000 km².
 BLOCK_METRES = math.sqrt(5000) * 1000
 # On the balanced scale, a score from here up calls fire.
 THRESHOLD = 0.5
 SCORES = ("auc", "accuracy", "f1", "sensitivity", "precision", "specificity")
-
-
-@dataclass(frozen=True)
-class Lesson:
-    """What a forest learns from."""
-
-    rows: np.ndarray
-    fire: np.ndarray
-    player_of: np.ndarray
-    growth: Growth
 
 
 @dataclass(frozen=True)
@@ -132,7 +122,7 @@ def _trial(lesson: Lesson, held: np.ndarray, rank: bool = True) -> Trial:
         raise WfcastError(
             "One fold holds all the places with fire, or all without. Give a smaller --block-size."
         )
-    forest, out_of_bag = grow_forest(*training, lesson.growth)
+    forest, out_of_bag = lesson.grow_forest(~held)
     score = forest.predict(rows)
     held_out = scores(fire, score)
     shuffled = _shuffled_aucs(forest, rows, fire, lesson) if rank else np.empty(0)
