@@ -1,73 +1,128 @@
-"""Each workspace command, through the CLI and the API, on real inputs of very different sizes.
+"""Each command that works offline, through the CLI and the API, on inputs of very different sizes.
 
-Los Angeles is small. Colombia has 22 years of detections, and Canada and Australia each have about
-twenty times California's cells. Each job runs once; `evaluate` scores two days, and `explain` one fire.
+California is the usual size: a year of MODIS in the state's box. "× 10" is ten copies of it side by side, so its
+column shows how cost grows. Los Angeles is small. Colombia has 22 years of detections, and Canada and Australia
+each have about twenty times California's cells.
+
+Each job runs once as a process, and once as a call in a process that has done its imports. `evaluate` scores two
+days, `explain` one fire, `train` takes one epoch, and `occurrence` has three simulated rasters and cells of 8 km.
 """
 
-import logging
+import json
+import shutil
+import sys
 from collections.abc import Iterator
+from datetime import date, timedelta
+from itertools import product
 from pathlib import Path
 
-import wfcast
-from benchmarks.measure import DATA, WFCAST, Row, call, process
+import numpy as np
+import pandas as pd
+import rasterio
+from affine import Affine
+from scipy.ndimage import gaussian_filter
 
-# Files, region, a busy day and the one before, and a place that was burning.
+from benchmarks.measure import DATA, WFCAST, Cost, process
+
+CALIFORNIA = DATA / "fires/train/modis-west-2024/california_2024.csv"
+# Files, region, a busy day, and a place that was burning. A bare name is a file that is made here.
 INPUTS = {
-    "Los Angeles": (
-        "fires/test/los-angeles",
-        "-119,33.7,-117.6,34.85",
-        "2025-01-10",
-        "2025-01-09",
-        "-118.55,34.08",
-    ),
-    "Colombia": (
-        "seasonal/colombia_firms_8day/raw",
-        "-79,-4.3,-66.8,12.5",
-        "2022-02-02",
-        "2022-02-01",
-        "-70,5",
-    ),
+    "Los Angeles": (DATA / "fires/test/los-angeles", "-119,33.7,-117.6,34.85", "2025-01-10", "-118.55,34.08"),
+    "California": (CALIFORNIA, "-124.5,32.5,-114,42", "2024-07-28", "-121.8,40.1"),
+    "California × 10": ("copies.csv", "-124.5,22.5,-72,42", "2024-07-28", "-121.8,40.1"),
+    "Colombia": (DATA / "seasonal/colombia_firms_8day/raw", "-79,-4.3,-66.8,12.5", "2022-02-02", "-70,5"),
     "Canada": (
-        "fires/train/canada/modis_2019_Canada.csv",
+        DATA / "fires/train/canada/modis_2019_Canada.csv",
         "-139,49,-75,66",
         "2019-05-30",
-        "2019-05-29",
         "-117.5,58",
     ),
-    "Australia": (
-        "fires/train/australia-2019",
-        "113,-44,154,-10.5",
-        "2019-09-10",
-        "2019-09-09",
-        "152.5,-29.9",
-    ),
+    "Australia": (DATA / "fires/train/australia-2019", "113,-44,154,-10.5", "2019-09-10", "152.5,-29.9"),
 }
+HEADER = ("Command", *INPUTS)
+POSITIONAL = ("files", "folder", "destination")
+CALL = """
+import json, sys, time, wfcast
+function, settings = getattr(wfcast, sys.argv[1]), json.loads(sys.argv[2])
+started = time.perf_counter()
+function(**settings)
+open(sys.argv[3], "w").write(str(time.perf_counter() - started))
+"""
 
 
-def rows(scratch: Path) -> Iterator[Row]:
-    jobs = {}
-    for name, (files, region, day, day_before, place) in INPUTS.items():
-        jobs |= {
-            (name, "ingest"): {"files": DATA / files, "region": region, "covers": region},
-            (name, "info"): {},
-            (name, "predict"): {"date": day},
-            (name, "evaluate"): {"start": day_before, "end": day},
-            (name, "explain"): {"date": day, "at": place},
-            (name, "hotspots"): {"grid": "4km"},
-            (name, "report"): {"date": day},
-        }
-    yield Row("`demo`", process(WFCAST, "demo", "--out", scratch / "demo", repeats=1))
-    # Whole processes go first, since a child's peak memory starts from its parent's.
-    whole = {
-        (name, command): process(WFCAST, command, *_arguments(settings), "-w", scratch / name, repeats=1)
-        for (name, command), settings in jobs.items()
+def rows(scratch: Path) -> Iterator[str]:
+    _write_copies(scratch / "copies.csv")
+    _write_predictors(scratch / "predictors")
+    cells: dict[str, list[str]] = {}
+    for name, (measure, way) in product(INPUTS, ((_as_process, "`{}`"), (_as_call, "`{}`, API"))):
+        for command, settings in _jobs(scratch, *INPUTS[name], is_small=name == "Los Angeles").items():
+            cells.setdefault(way.format(command), []).append(str(measure(command, settings, scratch)))
+        shutil.rmtree(scratch / "work")
+    demo = {"out": scratch / "demo"}, {"out": scratch / "demo by API"}
+    cells["`demo`"], cells["`demo`, API"] = (
+        [str(_as_process("demo", demo[0], scratch))],
+        [str(_as_call("demo", demo[1], scratch))],
+    )
+    for command in dict.fromkeys(row.removesuffix(", API") for row in cells):
+        for row in (command, f"{command}, API"):
+            yield f"| {' | '.join([row, *cells[row]])} |"
+
+
+def _jobs(
+    scratch: Path, files: Path | str, region: str, day: str, place: str, is_small: bool
+) -> dict[str, dict[str, object]]:
+    workspace = scratch / "work/data"
+    sensor = {"sensor": "modis"} if files in (CALIFORNIA, "copies.csv") else {}
+    blocks = {"block_size": "20km"} if is_small else {}
+    jobs: dict[str, dict[str, object]] = {
+        "ingest": {"files": scratch / files, "region": region, "covers": region, **sensor},
+        "info": {},
+        "predict": {"date": day},
+        "evaluate": {"start": date.fromisoformat(day) - timedelta(1), "end": day},
+        "explain": {"date": day, "at": place},
+        "hotspots": {"grid": "4km"},
+        "occurrence": {"predictors": scratch / "predictors", "grid": "8km", **blocks},
+        "report": {"date": day},
+        "train": {"epochs": 1},
+        "models": {},
     }
-    logging.getLogger("wfcast").setLevel(logging.ERROR)
-    for (name, command), settings in jobs.items():
-        function, workspace = getattr(wfcast, command), scratch / f"{name} by API"
-        api = call(lambda: function(workspace=workspace, **settings), repeats=1, warm_up=False)  # noqa: B023
-        yield Row(f"`{command}`, {name}", whole[name, command], api=api)
+    jobs = {command: settings | {"workspace": workspace} for command, settings in jobs.items()}
+    return jobs | {"publish": {"folder": workspace / "forecasts", "destination": scratch / "work/site"}}
 
 
-def _arguments(settings: dict[str, object]) -> list[object]:
-    return [value if option == "files" else f"--{option}={value}" for option, value in settings.items()]
+def _as_process(command: str, settings: dict[str, object], _scratch: Path) -> Cost:
+    def argument(option: str, value: object) -> object:
+        if option == "predictors":
+            return f"--predictor={value}"
+        return value if option in POSITIONAL else f"--{option.replace('_', '-')}={value}"
+
+    return process(WFCAST, command, *(argument(*setting) for setting in settings.items()), repeats=1)
+
+
+def _as_call(command: str, settings: dict[str, object], scratch: Path) -> Cost:
+    function, seconds = "list_models" if command == "models" else command, scratch / "seconds"
+    whole = process(
+        sys.executable, "-c", CALL, function, json.dumps(settings, default=str), seconds, repeats=1
+    )
+    return Cost(float(seconds.read_text()), whole.megabytes)
+
+
+def _write_copies(path: Path) -> None:
+    fires = pd.read_csv(CALIFORNIA)
+    copies = (
+        fires.assign(longitude=fires.longitude + 10.5 * across, latitude=fires.latitude - 10 * down)
+        for across, down in product(range(5), range(2))
+    )
+    pd.concat(copies).round(4).to_csv(path, index=False)
+
+
+def _write_predictors(folder: Path) -> None:
+    """Smooth noise over the whole globe, at a quarter of a degree."""
+    folder.mkdir()
+    for seed in range(3):
+        values = gaussian_filter(np.random.default_rng(seed).normal(size=(720, 1440)), 2).astype(np.float32)
+        corner = Affine(0.25, 0, -180, 0, -0.25, 90)
+        with rasterio.open(
+            folder / f"noise_{seed}.tif", "w", "GTiff", 1440, 720, 1, "EPSG:4326", corner, "float32"
+        ) as file:
+            file.write(values, 1)

@@ -19,6 +19,10 @@ class Cost:
     seconds: float
     megabytes: float | None = None
 
+    def __str__(self) -> str:
+        memory = f", {self.megabytes:,.0f} MB" if self.megabytes else ""
+        return f"{self.seconds:{',.0f' if self.seconds >= 100 else '.3g'}} s{memory}"
+
 
 @dataclass(frozen=True)
 class Row:
@@ -26,17 +30,10 @@ class Row:
     ours: Cost
     peer: str = ""
     theirs: Cost | None = None
-    # The same job as a call in a process that has done its imports.
-    api: Cost | None = None
 
     def __str__(self) -> str:
-        def cell(cost: Cost | None) -> str:
-            memory = f", {cost.megabytes:,.0f} MB" if cost and cost.megabytes else ""
-            return f"{cost.seconds:{',.0f' if cost.seconds >= 100 else '.3g'}} s{memory}" if cost else ""
-
         gain = f"{self.theirs.seconds / self.ours.seconds:.1f}×" if self.theirs else ""
-        ours = cell(self.ours) + (f"; API {cell(self.api)}" if self.api else "")
-        return f"| {self.job} | {ours} | {self.peer} | {cell(self.theirs)} | {gain} |"
+        return f"| {self.job} | {self.ours} | {self.peer} | {self.theirs or ''} | {gain} |"
 
 
 def process(*command: object, repeats: int = 3, env: dict[str, str] | None = None) -> Cost:

@@ -9,7 +9,7 @@ from typing import Any
 import click
 import pandas as pd
 
-from wfcast.arguments import comma_list
+from wfcast.cli.options import names
 from wfcast.files import write_json, write_text
 from wfcast.products.tables import write_csv
 
@@ -17,13 +17,7 @@ ENDLESS = 10**6
 
 
 def names_option(default: Iterable[str]) -> Callable[[Any], Any]:
-    return click.option(
-        "--models",
-        multiple=True,
-        default=list(default),
-        callback=lambda _context, _option, given: comma_list(given),
-        help="Architectures: A,B.",
-    )
+    return names("--models", "Architectures.", default=list(default))
 
 
 def remembered(out: Path, settings: dict[str, Any], run: Callable[[Path], dict]) -> dict:

@@ -21,8 +21,7 @@ import pandas as pd
 import wfcast
 from pipelines.experiments import names_option, remembered, write_table
 from pipelines.similarity import similarity_matrices
-from wfcast.arguments import comma_list
-from wfcast.cli.options import together
+from wfcast.cli.options import names, together
 from wfcast.features.published import BENCHMARKS
 from wfcast.forecast.fitting import CHECKPOINT
 from wfcast.jobs.models import list_models
@@ -134,12 +133,7 @@ def fractions(models: list[str], **settings: Any) -> None:
 @main.command()
 @training
 @click.option("--model", default="attention-u2net")
-@click.option(
-    "--features",
-    multiple=True,
-    callback=lambda _context, _option, given: comma_list(given),
-    help="Only these: A,B.",
-)
+@names("--features", "Only these.")
 def features(model: str, features: list[str], **settings: Any) -> None:
     study = Study(**settings)
     every = dict.fromkeys(of.key for of in BENCHMARKS[BenchmarkFolder.open(study.data).benchmark].features)

@@ -147,11 +147,14 @@ def test_a_rerun_leaves_no_file_of_an_earlier_result(cli):
     for options in (["--emerging", "week", "--count", "records"], []):
         written = cli("hotspots", *options).stdout
     assert all(str(path) in written for path in Path("wfcast-data/hotspots").iterdir())
+    (own := Path("wfcast-data/hotspots/emerging.png")).touch()
+    cli("hotspots")
+    assert own.exists()
 
-    Path("towns.csv").write_text("name,lon,lat,zip\nA,-120.5,39.6,007")
+    Path("towns.csv").write_text("name,lon,lat,zip\n1.10,-120.50,39.6,007")
     ranking = wfcast.predict(day(9), assets="towns.csv", out="maps")[0].files[-2]
-    assert ",A,-120.5,39.6,007," in ranking.read_text(encoding="utf-8-sig")
-    wfcast.predict(day(9), out="maps")
+    assert ",1.10,-120.50,39.6,007," in ranking.read_text(encoding="utf-8-sig")
+    wfcast.predict(day(9), out="maps", tile=32)
     assert ranking.exists()
     wfcast.predict(day(9), lead=2, out="maps")
     assert not ranking.exists()

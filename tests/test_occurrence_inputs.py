@@ -209,6 +209,8 @@ def test_rasters_whose_names_differ_only_after_a_dot_stay_apart():
         raster(f"wc2.1_{name}.tif", np.full((80, 120), at + 0.5)) for at, name in enumerate(("bio", "elev"))
     ]
     assert on_cells(*files)[0].mean().to_dict() == {"wc2_1_bio": 0.5, "wc2_1_elev": 1.5}
+    dates = [raster(f"dry.{year}.tif", np.full((80, 120), year + 0.5)) for year in (2004, 2006)]
+    assert on_cells(*dates)[0].mean().to_dict() == {"dry": 2005.5}
 
 
 def test_files_dated_by_their_names_are_averaged_over_the_season():

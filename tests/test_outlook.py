@@ -451,3 +451,11 @@ def test_cells_without_any_fire_on_record_are_not_shown_as_a_low_risk(model):
 
     assert {label(value) for value in probability[-1]} == {"no fire on record"}
     assert "no fire on record" not in {label(value) for value in probability[8]}
+
+
+def test_an_index_on_another_scale_is_refused(model, tmp_path):
+    noise = np.random.default_rng(0).normal(size=60)
+    with pytest.raises(wfcast.WfcastError, match="nao in the climate indices is far from"):
+        wfcast.predict(
+            DATE, lead=1, model=model.path, indices=write_indices(tmp_path, nao=noise + 27, soi=noise)
+        )

@@ -28,8 +28,8 @@ def test_a_usual_fill_is_unknown_only_where_it_lies_apart_from_the_values(fill):
     np.testing.assert_array_equal(without_fills(among_neighbours), among_neighbours)
 
 
-@pytest.mark.parametrize("values", [[0, 255, 255, 0], [1, 2, 999]])
-def test_a_mask_and_one_large_count_are_no_fills(values):
+@pytest.mark.parametrize("values", [[0, 255, 255, 0], [0, 128, 255, 255], [999, 999], [1, 2, 999]])
+def test_masks_classes_and_one_large_count_are_no_fills(values):
     np.testing.assert_array_equal(without_fills(np.float32(values)), values)
 
 
@@ -52,6 +52,20 @@ def test_packed_fills_and_values_beyond_a_declared_range_are_unknown(mark, attrs
     np.testing.assert_array_equal(open_raster(Path("packed.nc")).read()[0, [0, -1]], [np.nan, 950])
 
 
+@pytest.mark.parametrize(
+    ("stored", "attrs"),
+    [
+        (np.int16([-32767, 100, 200]), {"scale_factor": 0.5, "add_offset": 16383.5}),
+        (np.arange(20.0), {"valid_range": [150.0, 400.0]}),
+        (np.int16([1, 2, 9999]), {"_FillValue": np.int16(-1)}),
+    ],
+    ids=["no rain", "a range in kelvin", "another fill declared"],
+)
+def test_values_that_only_look_like_fills_are_kept(stored, attrs):
+    source().copy(data=np.resize(stored, source().shape)).assign_attrs(attrs).to_netcdf("f.nc")
+    assert np.isfinite(open_raster(Path("f.nc")).read()).all()
+
+
 def test_a_classic_netcdf_file_that_is_cut_short_is_refused():
     source().to_netcdf("old.nc", format="NETCDF3_CLASSIC")
     Path("old.nc").write_bytes(Path("old.nc").read_bytes()[:-20_000])
@@ -67,6 +81,14 @@ def test_dated_files_keep_their_own_days(layer, period):
         [flat(280 + at, f"t_2021080{at}.tif") for at in (1, 2, 3)], layer=layer, region=BOX, **period
     )
     assert in_region(layer)[0][:, 0].tolist() == [281, 282, 283]
+
+
+def test_tiles_named_for_their_surveys_make_one_unchanging_layer():
+    for name, half in (("w_20190612", np.s_[:, :70]), ("e_20210803", np.s_[:, 70:])):
+        image(source()[half]).rio.to_raster(f"{name}.tif")
+    wfcast.ingest(Path().glob("*.tif"), layer="fuel", region=BOX)
+    assert np.isfinite(fuel := in_region("fuel")[0]).all()
+    assert fuel.ndim == 1
 
 
 def test_two_days_of_weather_are_no_composites():

@@ -63,6 +63,10 @@ def fires_held():
         ("x;y\n1,432;0,5\n100;12,25", [1.432, 100]),
         ("x,y\n1.432,0.5\n837,12.25", [1.432, 837]),
         ("lat;y\n38.123;0,5\n39;12,25", [38.123, 39]),
+        ("x,y\n" + "1.001,7\n" * 30 + "5,8", [1.001] * 30 + [5]),
+        ("x;y\n1,250;7\n2;8", [1.25, 2]),
+        ("x;y\n-3.512;0,5\n-3.400;12,25", [-3.512, -3.4]),
+        ("x,y\n" + "120,0.5\n" * 1001 + '"1,234",0.5', [120] * 1001 + [1234]),
         ("x,y\n23.5%,1\n7 %,2", [23.5, 7]),
     ],
 )
@@ -73,9 +77,12 @@ def test_the_rest_of_a_file_settles_whether_a_mark_groups_thousands(text, number
 @pytest.mark.parametrize("row", ['7,7,"La Dehesa', '7,"La Dehesa,7'])
 def test_a_quote_that_is_never_closed_is_refused_and_a_note_of_many_lines_is_not(row):
     rows = ["a,b,c", *["1,2,3"] * 5]
-    with pytest.raises(WfcastError, match=r"La Dehesa.* is never closed"):
-        table_of("\n".join([*rows, row, *rows[1:]]))
-    assert len(table_of("\n".join([*rows, '7,7,"one, two\nthree\nfour\nfive"', *rows[1:]])).cells) == 11
+    for ending, following in (("\n", rows[1:]), ("\n\n", rows[1:]), ("\r", rows[1:2])):
+        with pytest.raises(WfcastError, match=r"La Dehesa.* is never closed"):
+            table_of(ending.join([*rows, row, *following]))
+    assert (
+        len(table_of("\n".join([*rows, '7,7,"one, two\nthree, or, so\nfour\nfive"', *rows[1:]])).cells) == 11
+    )
 
 
 def test_a_table_that_goes_on_in_other_sheets_is_refused_and_notes_are_not():
@@ -100,6 +107,7 @@ def test_a_column_is_found_by_the_closest_reading_of_its_name():
     [
         ("2020-08-13 23:30 UTC-07:00", None, "2020-08-14 06:30"),
         ("Thu Aug 13 2020 23:30:00 GMT-0700 (Pacific Daylight Time)", None, "2020-08-14 06:30"),
+        ("14/08/2020 13:00 (UTC+10)", None, "2020-08-14 03:00"),
         ("202008131030", None, "2020-08-13 10:30"),
         ("20200813103000", None, "2020-08-13 10:30"),
         ("1597314600", None, "2020-08-13 10:30"),
@@ -158,6 +166,9 @@ def test_one_states_file_does_not_speak_for_its_neighbour(data):
         wfcast.ingest(folder / f"{file}_2024.csv", region=region, workspace=region, sensor="modis")
     shares = [wfcast.info(region)["fires"]["modis"]["share_of_region"] for region in ("NV", "CA", "Nevada")]
     assert shares[0] < 0.2 < 0.99 < min(shares[1:])
+    # Quebec was quiet that year, and is no less part of Canada.
+    wfcast.ingest(data / "fires/train/canada/modis_2019_Canada.csv", region="-79,50,-64,60", grid="10km")
+    assert fires_held()["share_of_region"] == 1
 
 
 def test_a_neighbours_file_is_passed_over_and_one_without_signs_is_refused():
@@ -205,8 +216,17 @@ def test_shapes_cross_the_date_line_the_short_way(east, crs):
     assert shapely.contains_xy(shapes[0], [179.5, -179.5, 0], -16.5).tolist() == [True, True, False]
 
 
-def test_a_map_of_the_world_is_not_taken_to_cross_the_date_line():
-    assert read_vector(vector("w.gpkg", shapely.box(-180, -60, 180, 80))).geometry[0].area == 360 * 140
+@pytest.mark.parametrize(
+    ("shape", "area"),
+    [
+        (shapely.box(-180, -20, 180, 20), 360 * 40),
+        (shapely.box(-170, -60, 170, 75), 340 * 135),
+        (shapely.box(350, 40, 4, 48), 14 * 8),
+        (shapely.MultiPolygon([shapely.box(179, -17, -179, -16), shapely.box(-4, 43, 6, 50)]), 2 + 70),
+    ],
+)
+def test_only_edges_that_jump_are_taken_the_short_way(shape, area):
+    assert read_vector(vector("w.gpkg", shape)).geometry[0].area == area
 
 
 def test_swapped_coordinates_in_a_region_file_are_named():

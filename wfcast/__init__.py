@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from wfcast.susceptibility.study import occurrence as occurrence
     from wfcast.susceptibility.tree_shap import tree_shap as tree_shap
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use: torch and xarray take seconds to load.
 _HOMES = {

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,12 @@ def several(value: Any) -> list[Any]:
 
 
 def comma_list(names: str | Iterable[str]) -> list[str]:
-    """Names that may be given one by one, or together with commas."""
-    return [name.strip() for given in several(names) for name in given.split(",") if name.strip()]
+    """Names in a list, or in one text with commas between them."""
+    return (
+        [name.strip() for name in names.split(",") if name.strip()]
+        if isinstance(names, str)
+        else several(names)
+    )
 
 
 def as_path(path: PathLike) -> Path:
@@ -28,7 +33,9 @@ def as_path(path: PathLike) -> Path:
         raise WfcastError(
             f"{scheme[0]}// is no local folder or file. Use one; `wfcast publish` copies results there."
         )
-    return Path(path).expanduser() if re.match(r"~([/\\]|$)", str(path)) else Path(path)
+    with suppress(RuntimeError):  # of a name such as ~$fires.xlsx, which is no user's
+        return Path(path).expanduser()
+    return Path(path)
 
 
 def optional_path(path: PathLike | None) -> Path | None:

@@ -19,7 +19,7 @@ from wfcast.geo.places import Place
 from wfcast.geo.regions import resolve_region
 from wfcast.geo.shapes import Bounds
 
-# In cells. A point this near a recent detection is at its fire.
+# In cells. A point this near a recent detection is at its fire, and detections twice as far apart are one fire.
 AT_FIRE = 4
 PLACE_RADIUS = 5
 
@@ -86,7 +86,7 @@ def around(plan: Plan, date: int, at: Place, radius: str | None) -> Area:
 
 def _fire_at(plan: Plan, date: int, row: int, col: int) -> tuple[np.ndarray, np.ndarray] | None:
     """The centres of the cells within the model's reach of the fire here, and nearer to it than to another."""
-    fires, reach = Fires.before(plan, date), max(model.card.reach for model in plan.models)
+    fires, reach = Fires.before(plan, date, 2 * AT_FIRE), max(model.card.reach for model in plan.models)
     (distance,), (number,) = fires.nearest(np.array([[row, col]]))
     if distance > AT_FIRE:
         return None

@@ -13,6 +13,8 @@ from wfcast.forecast.fires import Fires
 from wfcast.forecast.planning import Plan
 from wfcast.geo.cells import apply, to_lonlat
 
+# Close enough for the fronts of a large complex to be listed apart.
+LINK_CELLS = 4
 LISTED, DRIVERS = 10, 3
 
 
@@ -34,7 +36,7 @@ class Fire:
 
 def active_fires(plan: Plan, date: int, cog: Path) -> tuple[list[Fire], int]:
     """The fires that are expected to grow most in the region, and how many are active in all."""
-    grid, issue, fires = plan.workspace.grid, plan.issue(date), Fires.before(plan, date)
+    grid, issue, fires = plan.workspace.grid, plan.issue(date), Fires.before(plan, date, LINK_CELLS)
     if not len(fires.cells):
         return [], 0
     with rasterio.open(cog) as raster:

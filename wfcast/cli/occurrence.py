@@ -14,10 +14,6 @@ SCHEMES = {"spatial_cv": "spatial blocks", "random_cv": "random folds", "out_of_
 TOP = 10
 
 
-def names(flag: str, text: str) -> Any:
-    return click.option(flag, multiple=True, metavar="A,B", help=text)
-
-
 def by_name(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
     return {name: value for name, _, value in (text.rpartition("=") for text in values)}
 
@@ -33,10 +29,10 @@ def by_name(_context: click.Context, _option: click.Parameter, values: tuple[str
     metavar="[NAME=]FILE",
     help="A raster or vector file. Repeat it.",
 )
-@names("--features", "The columns or layers to use.  [default: all that are fit for it]")
-@names("--categorical", "Predictors whose numbers are classes.")
-@names("--numeric", "Predictors whose whole numbers are amounts, not classes.")
-@names("--trust", "Predictors to keep although they foretell the label.")
+@options.names("--features", "The columns or layers to use.  [default: all that are fit for it]")
+@options.names("--categorical", "Predictors whose numbers are classes.")
+@options.names("--numeric", "Predictors whose whole numbers are amounts, not classes.")
+@options.names("--trust", "Predictors to keep although they foretell the label.")
 @click.option(
     "--variable", "variables", multiple=True, callback=by_name, metavar="NAME=BAND", help="A raster's band."
 )

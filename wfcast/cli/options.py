@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from wfcast.arguments import comma_list
 from wfcast.cube import sensors
 
 PATH = click.Path(path_type=Path)
@@ -88,3 +89,12 @@ fire_layout = together(
     click.option("--time-column", help="The column of UTC times."),
     click.option("--frp-column", help="The column of fire radiative power, in MW."),
 )
+
+
+def names(flag: str, text: str, **settings: Any) -> Any:
+    """An option that may be repeated, or given once with commas."""
+
+    def split(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str]:
+        return comma_list(",".join(given))
+
+    return click.option(flag, multiple=True, callback=split, metavar="A,B", help=text, **settings)

@@ -21,9 +21,9 @@ from wfcast.cli.printing import number, print_table
     "--val-workspace", type=options.PATH, multiple=True, help="Validate on this whole other region."
 )
 @options.sensor
-@click.option("--layers", multiple=True, help="Layers or drivers to use: A,B, or none.")
+@options.names("--layers", "Layers or drivers to use: A,B, or none.")
 @options.data
-@click.option("--without", multiple=True, help="Benchmark: features to leave out.")
+@options.names("--without", "Benchmark: features to leave out.")
 @click.option(
     "--fraction", type=click.FloatRange(0, 1, min_open=True), help="Benchmark: the share to train on."
 )

@@ -14,7 +14,7 @@ from wfcast.clustering.clusters import find_clusters
 from wfcast.clustering.counts import EVENTS, UNITS
 from wfcast.clustering.field import FREQUENCIES, Field, Scope
 from wfcast.clustering.fire_field import files_field, workspace_field
-from wfcast.clustering.outputs import OUTPUTS, write_outputs
+from wfcast.clustering.outputs import OUTPUTS, optional_outputs, write_outputs
 from wfcast.clustering.raster_field import raster_field
 from wfcast.clustering.significance import CORRECTIONS, FDR, INFERENCES, RANDOMISATION, Inference, assess
 from wfcast.clustering.summary import summarise, summarise_emergence
@@ -113,7 +113,8 @@ def hotspots(
         over_time = emergence(np.array(list(field.series.values())), field.weights, judge, reference)
         summary["emerging"] = summarise_emergence(field, over_time, emerging, reference)
     with Draft(folder) as draft:
-        paths = draft.commit(write_outputs(draft.path, field, found, clusters, over_time, summary), OUTPUTS)
+        written = write_outputs(draft.path, field, found, clusters, over_time, summary)
+        paths = draft.commit(written, optional_outputs(folder))
     return Hotspots(paths, summary, clusters)
 
 

@@ -1,5 +1,7 @@
 """The files of a hotspot analysis."""
 
+import json
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -30,16 +32,21 @@ EMERGING_BANDS = (
     Band("hot_periods"),
 )
 EMERGING_RASTERS = ("emerging", "emerging_z", "emerging_class")
-# All that any analysis writes, so that none leaves a file of an earlier one.
-OUTPUTS = (
-    HOTSPOTS_SUMMARY,
-    *(f"hotspots.{suffix}" for suffix in ("tif", "png", "qml", "json", "gpkg")),
-    *(f"{name}.tif" for name in EMERGING_RASTERS),
-    *("emerging.png", "emerging.qml"),
-)
+STAC_ITEM = "hotspots.json"
+EMERGING_FILES = (*(f"{name}.tif" for name in EMERGING_RASTERS), "emerging.png", "emerging.qml")
+# Those that could be mistaken for an input.
+OUTPUTS = (HOTSPOTS_RASTER, HOTSPOTS_SUMMARY, "hotspots.gpkg", STAC_ITEM, *EMERGING_FILES)
 CLOSE_UPS = 2
 # What a feature gains. A GeoPackage also keeps `fid` and `geom` for itself, and ignores case.
 ADDED_COLUMNS = ("count", "z", "p", "class")
+
+
+def optional_outputs(folder: Path) -> list[str]:
+    """What the earlier analysis here wrote that not every one does, by its own summary."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        earlier = json.loads((folder / HOTSPOTS_SUMMARY).read_text(encoding="utf-8"))
+        return [STAC_ITEM] * bool(earlier["period"]) + [*EMERGING_FILES] * ("emerging" in earlier)
+    return []
 
 
 def write_outputs(

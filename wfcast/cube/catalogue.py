@@ -170,7 +170,7 @@ LAYER_SETS = {
 
 # What files and people also call the catalogue's layers.
 ALIASES = {
-    **dict.fromkeys(("dem", "dtm", "elev"), "elevation"),
+    **dict.fromkeys(("dem", "dtm"), "elevation"),
     "orientation": "aspect",
     "landcover": "land_cover",
 }

@@ -137,11 +137,9 @@ def _read_shapes(path: Path, layout: Layout) -> tuple[pd.DataFrame, np.ndarray]:
 
 
 def _typed(text: pd.Series) -> pd.Series:
-    """Numbers as numbers, unless that would change how one is written, as it would a code such as 007."""
-    filled = text[text != ""]
-    if filled.empty or not filled.str.fullmatch(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?").all():
-        return text
-    return pd.to_numeric(text.replace("", None), dtype_backend="numpy_nullable")
+    """Numbers as numbers, unless that would change how one is written, as it would 007 or 1.10."""
+    numbers = pd.to_numeric(text.replace("", None), errors="coerce", dtype_backend="numpy_nullable")
+    return numbers if numbers.notna().any() and numbers.astype(str).fillna("").eq(text).all() else text
 
 
 def _share(parts: np.ndarray, wholes: np.ndarray) -> np.ndarray:

@@ -10,9 +10,6 @@ from wfcast.forecast.planning import Plan
 from wfcast.geo.cells import cells_at
 from wfcast.geo.linking import groups_within
 
-# Cells that lie this many apart at most belong to one fire.
-LINK_CELLS = 4
-
 
 @dataclass(frozen=True)
 class Fires:
@@ -23,14 +20,15 @@ class Fires:
     number: np.ndarray
 
     @classmethod
-    def before(cls, plan: Plan, date: int) -> "Fires":
+    def before(cls, plan: Plan, date: int, link_cells: int) -> "Fires":
+        """Cells that lie at most `link_cells` apart belong to one fire."""
         grid = plan.workspace.grid
         recent = plan.evidence.fires.detections.during(days_before(plan.issue(date), RECENT_DAYS)).on(grid)[
             ::-1
         ]
         flat, latest = np.unique(cells_at(recent.x, recent.y, grid), return_index=True)
         cells = np.column_stack(np.divmod(flat, grid.width))
-        return cls(cells, recent.day[latest], groups_within(cells, LINK_CELLS))
+        return cls(cells, recent.day[latest], groups_within(cells, link_cells))
 
     def nearest(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each (row, column), how many cells away the nearest fire is, and its number."""

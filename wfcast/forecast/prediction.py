@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import rasterio
 
 from wfcast.days import to_date
-from wfcast.files import Draft, sha256_of
+from wfcast.files import Draft
 from wfcast.forecast.planning import Plan, warn_of_lacking
 from wfcast.forecast.provenance import NEARLY_ALL, caption, provenance
 from wfcast.forecast.result import Forecast
@@ -31,6 +32,8 @@ log = logging.getLogger(__name__)
 
 BANDS = (Band("fire_probability"), Band("ensemble_standard_deviation"))
 CLOSE_UPS = 3
+# Chunks and tiles change no value by more.
+SAME_WITHIN = 1e-5
 # The side of the squares whose expected fire decides the close-ups, and the least that earns one.
 SQUARE, LEAST_FOR_CLOSE_UP = 16, 0.2
 
@@ -102,8 +105,19 @@ def _finish(
     files = [cog, picture, write_qgis_style(cog, PROBABILITY), *write_contours(cog, PROBABILITY, tags)]
     item = write_stac_item(f"{plan.name}-{to_date(date)}", files, workspace.grid, range(date, date + 1), tags)
     at_risk = assets.write_ranking(cog, plan, date, tags) if assets else []
-    # A ranking of assets belongs to the forecast that it was made from.
-    rankings, earlier = ranking_names(date), draft.folder / cog.name
-    unchanged = earlier.exists() and sha256_of(earlier) == sha256_of(cog)
-    files = draft.commit([*files, item, *at_risk], () if unchanged else rankings)
+    files = draft.commit(
+        [*files, item, *at_risk], () if assets else _outdated_rankings(draft.folder, cog, date)
+    )
     return Forecast(to_date(date), files, totals.expected, totals.peak, tags)
+
+
+def _outdated_rankings(folder: Path, cog: Path, date: int) -> list[str]:
+    """A ranking of assets belongs to the forecast that it was made from."""
+    rankings = [name for name in ranking_names(date) if (folder / name).exists()]
+    if not (rankings and (folder / cog.name).exists()):
+        return []
+    with rasterio.open(folder / cog.name) as old, rasterio.open(cog) as new:
+        if old.shape == new.shape and np.allclose(old.read(1), new.read(1), 0, SAME_WITHIN, equal_nan=True):
+            return []
+    log.warning("The forecast has changed, so %s is removed. Give --assets to rank them anew.", rankings[0])
+    return rankings

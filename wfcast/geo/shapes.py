@@ -13,6 +13,7 @@ from wfcast.errors import WfcastError
 
 LONLAT = "EPSG:4326"
 VECTOR_SUFFIXES = {".fgb", ".geojson", ".gml", ".gpkg", ".json", ".kml", ".shp"}
+VAST_DEGREES = 60
 Bounds = tuple[float, float, float, float]
 
 
@@ -82,17 +83,18 @@ def tidied(lonlat: np.ndarray) -> np.ndarray:
     return shapes
 
 
-def _unwrapped(shape: shapely.Geometry) -> shapely.Geometry:
+def _unwrapped(shape: Geometry) -> Geometry:
     """An edge takes the short way round the Earth, so one that jumps the date line runs on past 180."""
-    parts = shapely.get_parts(shape)
-    lon, line = shapely.get_coordinates(
-        np.r_[parts[shapely.area(parts) == 0], shapely.get_rings(parts)], return_index=True
-    )
-    steps = np.abs(np.diff(lon[:, 0]))[np.diff(line) == 0]
-    # A step of a whole turn is the side of a map of the world.
-    if not ((steps > 180) & (steps < 360)).any():
+    if not isinstance(shape, shapely.Polygon | shapely.LineString):
+        return type(shape)([*map(_unwrapped, shape.geoms)]) if hasattr(shape, "geoms") else shape
+    lon, lat = shapely.get_coordinates(shape).T
+    short = lon + 360 * np.round((np.unwrap(lon, period=360) - lon) / 360)
+    # These do mean the long way: a side of a map of the world, a box around much of it, and a ring round a pole.
+    is_vast_box = len(lon) <= 5 and max(np.ptp(lat), np.ptp(short)) > VAST_DEGREES
+    circles = isinstance(shape, shapely.Polygon) and short[len(shape.exterior.coords) - 1] != short[0]
+    if is_vast_box or circles or (np.abs(np.diff(lon)) == 360).any():
         return shape
-    return shapely.transform(shape, lambda lon, lat: (lon % 360, lat), interleaved=False)
+    return shapely.transform(shape, lambda _: np.column_stack([short, lat]))
 
 
 def _split_at_date_line(shape: shapely.Geometry) -> shapely.Geometry:

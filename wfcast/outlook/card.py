@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from wfcast.days import parse_period
 from wfcast.models.bundle import OUTLOOK, Card
 from wfcast.models.departure import Departure
 from wfcast.models.televit import TeleViT
@@ -116,3 +117,8 @@ def _network(architecture: str, sizes: dict[str, Any], shapes: dict[str, tuple[i
         present = {name: shape for name, shape in shapes.items() if all(shape)}
         body = TeleViT(dict(present), sizes["tokens"], head=sizes["head"], **sizes["encoder"])
     return Departure(body, channels)
+
+
+def days_used(card: OutlookCard, use: str) -> range:
+    """The days of the training "period", or of its "validation"."""
+    return parse_period(card.training[use].replace("..", ":"))

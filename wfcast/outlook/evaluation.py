@@ -14,11 +14,10 @@ from wfcast.errors import WfcastError
 from wfcast.forecast.tallies import MODEL, ScoredCells, Tallies
 from wfcast.marks import marked
 from wfcast.models.bundle import Bundle
-from wfcast.outlook.card import OutlookCard
+from wfcast.outlook.card import OutlookCard, days_used
 from wfcast.outlook.figures import plot_skill
 from wfcast.outlook.inference import Model, Scene
 from wfcast.outlook.inputs import Inputs, Outlook
-from wfcast.outlook.request import days_used
 from wfcast.outlook.sources import Locations, Sources, open_for
 from wfcast.outlook.windows import whole
 from wfcast.periods import month_of

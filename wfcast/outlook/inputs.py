@@ -9,7 +9,6 @@ import numpy as np
 from wfcast.days import describe, to_date
 from wfcast.errors import WfcastError
 from wfcast.geo.cells import cell_centres, to_lonlat
-from wfcast.models.departure import WILDEST
 from wfcast.outlook.card import MONTHS, OutlookCard, Variable
 from wfcast.outlook.channels import channel_names
 from wfcast.outlook.climatology import NEVER_SEEN, Climatology, small_fire
@@ -116,12 +115,7 @@ class Inputs:
         ]
         self.target, self.recent, self.recent_variable = records[0], records[-1], card.variables("fire")[-1]
         self.index_variables = card.variables("indices")
-        for index in self.index_variables:
-            if (
-                abs(np.median([*sources.indices[index.name].values()] or index.mean) - index.mean)
-                > WILDEST * index.spread
-            ):
-                raise unlike_training(index, "the climate indices")
+
         self.drivers = [
             _field(sources.cube, driver, outlooks, scratch) for driver in card.variables("drivers")
         ]

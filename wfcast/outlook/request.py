@@ -5,21 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from wfcast.days import describe, parse_period, to_date, today
+from wfcast.days import describe, to_date, today
 from wfcast.errors import WfcastError
 from wfcast.models.bundle import Bundle
-from wfcast.outlook.card import OutlookCard
+from wfcast.outlook.card import OutlookCard, days_used
 from wfcast.outlook.inference import Model
 from wfcast.outlook.inputs import MOST_OVERDUE, Inputs, Outlook
 from wfcast.outlook.sources import Sources
 from wfcast.products.stac import valid_window
 
 log = logging.getLogger(__name__)
-
-
-def days_used(card: OutlookCard, use: str) -> range:
-    """The days of the training "period", or of its "validation"."""
-    return parse_period(card.training[use].replace("..", ":"))
 
 
 def latest_issue(card: OutlookCard, sources: Sources) -> int:

@@ -15,7 +15,10 @@ from wfcast.cube.units import same_unit
 from wfcast.cube.workspace import MANIFEST, Workspace, workspace_path
 from wfcast.errors import WfcastError
 from wfcast.models.bundle import Bundle
-from wfcast.outlook.card import OutlookCard
+from wfcast.models.departure import WILDEST
+from wfcast.outlook.card import OutlookCard, days_used
+from wfcast.outlook.planes import unlike_training
+from wfcast.periods import month_of
 from wfcast.sources.indices import Series, read_indices
 from wfcast.sources.seasonal import Cube
 
@@ -155,6 +158,15 @@ def _check(card: OutlookCard, sources: Sources) -> None:
                     f"{variable.name} is in {unit!r} in {cube.name}, and was in {variable.unit!r} in training. "
                     "Convert it, or train on this file."
                 )
+    trained = month_of(days_used(card, "period"))
+    for index in card.variables("indices"):
+        values = [
+            value
+            for month, value in sources.indices.get(index.name, {}).items()
+            if trained[0] <= month <= trained[-1]
+        ]
+        if values and abs(np.mean(values) - index.mean) > WILDEST * index.spread:
+            raise unlike_training(index, "the climate indices")
     if absent := [
         variable.name for variable in card.variables("indices") if variable.name not in sources.indices
     ]:

@@ -25,7 +25,7 @@ def publish(folder: PathLike, destination: PathLike) -> list[str]:
     source = as_path(folder)
     if not source.is_dir():
         raise WfcastError(f"There is no folder {source} to publish.")
-    if "://" not in str(destination) and as_path(destination).resolve().is_relative_to(source.resolve()):
+    if "://" not in str(destination) and source.resolve() in as_path(destination).resolve().parents:
         raise WfcastError(
             f"{destination} lies in {source}, and would be published into itself. Choose another."
         )

@@ -1,5 +1,6 @@
 """CSV files that a spreadsheet opens as they are meant: in UTF-8, and with text that stays text."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -8,6 +9,7 @@ from wfcast.files import atomic
 
 # A spreadsheet runs a cell that starts with one of these as a formula.
 FORMULA = ("=", "+", "-", "@", "\t", "\r")
+NEGATIVE = r"-[0-9]+(\.[0-9]+)?"
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> Path:
@@ -20,4 +22,5 @@ def write_csv(path: Path, table: pd.DataFrame) -> Path:
 
 
 def _as_text(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(FORMULA) else cell
+    runs = isinstance(cell, str) and cell.lstrip(" ").startswith(FORMULA) and not re.fullmatch(NEGATIVE, cell)
+    return f"'{cell}" if runs else cell

@@ -25,6 +25,7 @@ AXIS_WORDS = {
 }
 # Coordinates kept in float32 stray from even spacing by this share of a cell.
 SPACING_TOLERANCE = 0.02
+MOST_CODES = 8
 
 
 def open_gridded(path: Path, crs: str | None = None) -> tuple[xr.Dataset, GeoBox]:
@@ -80,21 +81,21 @@ def read_known(array: xr.DataArray, file: str) -> np.ndarray:
         raise WfcastError(f"{file} is cut short or damaged ({error}). Download it again.") from None
     values = packed = values.astype(np.result_type(values.dtype, np.float32), copy=False)
     scale, offset = array.encoding.get("scale_factor", 1), array.encoding.get("add_offset", 0)
+    declared = np.array(array.encoding.get("_FillValue", array.encoding.get("missing_value"))).flat[0]
     if (scale, offset) != (1, 0) and np.dtype(array.encoding["dtype"]).kind in "iu":
         packed = np.round((values - offset) / scale)
-        # Packing spreads the values over the whole type, so only a fill that is not declared can be told.
-        if array.encoding.get("_FillValue") is None:
-            values = np.where(np.isnan(without_fills(packed)), np.nan, values)
+        # Packing may spread the values over the whole type, which puts no rain on the usual fill.
+        if declared is None:
+            values = np.where(np.isnan(without_fills(packed)) & (np.abs(values) > abs(scale)), np.nan, values)
     ends = array.attrs.get("valid_range", [array.attrs.get("valid_min"), array.attrs.get("valid_max")])
-    for end, beyond in zip(np.ravel(np.array(ends, object)), (np.less, np.greater), strict=False):
+    for end, is_beyond in zip(np.ravel(np.array(ends, object)), (np.less, np.greater), strict=False):
         if isinstance(end, Real):
             # By the CF conventions a range of whole numbers is in packed units.
-            values = np.where(
-                beyond(packed if isinstance(end, Integral) else values, values.dtype.type(end)),
-                np.nan,
-                values,
-            )
-    return without_fills(values)
+            beyond = is_beyond(packed if isinstance(end, Integral) else values, values.dtype.type(end))
+            # A few codes are what it is for. Many values mean that it outlived a change of unit.
+            if len(np.unique(values[beyond])) <= MOST_CODES and (np.isfinite(values) & ~beyond).any():
+                values = np.where(beyond, np.nan, values)
+    return without_fills(values, declared)
 
 
 def time_bounds(dataset: xr.Dataset) -> xr.DataArray | None:

@@ -11,15 +11,19 @@ YEAR_LAST = r"^(\d{1,2})[-/. ]+(\d{1,2})[-/. ]+(\d{4}|\d{2})((?:[ T,].*)?)$"
 EPOCH, SPREADSHEET_EPOCH = pd.Timestamp("1970-01-01", tz="UTC").as_unit("s"), day_number("1899-12-30")
 # From the year down to the hour, minute or second. Other numbers of this length count from 1970.
 COMPACT = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d([0-5]\d){0,2}"
-OFFSET = r"\s*(Z|(?:UTC|GMT)?[-+]\d\d:\d\d|(?:UTC|GMT)[-+]\d+|\+\d{4})$"
+TIME_AND_OFFSET = r"(\d:\d\d(?::\d\d)?(?:\.\d+)?)\s*(?:Z|\(?(?:UTC|GMT)?[-+][\d:]+\)?)$"
 
 
 def to_minutes_since_1970(column: pd.Series, order: str | None, file: str) -> np.ndarray:
     """The column's times in UTC, with NaN for whatever is no date of the years that wfcast handles."""
     codes, spellings = pd.factorize(column.astype(str).fillna(""))
-    text = pd.Series(spellings, dtype=str).str.normalize("NFKC").str.replace(r"\.0$| \(.*\)$", "", regex=True)
+    text = (
+        pd.Series(spellings, dtype=str)
+        .str.normalize("NFKC")
+        .str.replace(r"\.0$| \([A-Za-z ]+\)$", "", regex=True)
+    )
     # The parser reads GMT-7 as POSIX does, for seven hours east.
-    text = text.str.replace(r"\s*(?:UTC|GMT)([-+]\d)", r" \1", regex=True)
+    text = text.str.replace(r"\s*\(?(?:UTC|GMT)([-+][\d:]+)\)?", r" \1", regex=True)
     text = _year_first(text.where(text.str.isascii(), ""), order, file)
 
     def chosen(pattern: str) -> pd.Series:
@@ -60,12 +64,10 @@ def _year_first(text: pd.Series, order: str | None, file: str) -> pd.Series:
         return text
     first, second, third, rest = (parts[number] for number in range(4))
     # The year of a list changes less often than its day does.
-    if (
-        not order
-        and third.str.len().max() == 2
-        and third.astype(int).max() <= 31
-        and third.nunique() > 2 * first.nunique()
-    ):
+    could_be_year_first = (
+        third.str.len().max() == 2 and third.astype(int).max() <= 31 and second.astype(int).max() <= 12
+    )
+    if not order and could_be_year_first and third.nunique() > 2 * first.nunique():
         raise WfcastError(
             f"In {file}, {text[parts.index[0]]!r} could have its year first or last. Say which with --date-order "
             "ymd, dmy or mdy."

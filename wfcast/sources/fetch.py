@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from wfcast.arguments import PathLike, as_path, check_choice, comma_list
+from wfcast.arguments import PathLike, as_path, check_choice, comma_list, several
 from wfcast.cube import seasonal
 from wfcast.cube.catalogue import CATALOGUE, DRIVERS, LAYER_SETS, SEASONAL, SPREAD
 from wfcast.cube.layers import LayerStore
@@ -124,7 +124,7 @@ def account_settings(
 
 
 def _want(layers: str | Sequence[str], sensor: str | None, limits: Limits) -> Want:
-    names = [name.lower().replace("-", "_") for name in comma_list(layers)]
+    names = [name.lower().replace("-", "_") for name in comma_list(",".join(several(layers)))]
     if unknown := [name for name in names if name not in (*LAYER_SETS, FIRES_ONLY, *CATALOGUE)]:
         raise WfcastError(
             f"{unknown[0]!r} is no layer or set of layers. The sets are {', '.join(LAYER_SETS)} and {FIRES_ONLY}; "

@@ -19,8 +19,8 @@ PAD_SHARE, LEAST_PAD, MOST_PAD = 0.05, 0.1, 1.0
 
 # Records show the shape of what was searched once they span these days and quarter-degree places.
 SHAPE_DAYS, SHAPE_PLACES = 180, 100
-# In degrees; and the share of the region that the shape must take in for the rest to count as quiet.
-CLOSING, SHAPE_PAD, FILLED_SHARE = 2.0, 0.5, 2 / 3
+# In degrees. A fire this near the region's border may be the neighbour's.
+CLOSING, SHAPE_PAD, BORDER = 2.0, 0.5, 0.1
 # A quiet run is a gap when (detections on a slow day nearby - 1) × √(its days) reaches this.
 IMPLAUSIBLE_QUIET = 20
 IMPLAUSIBLE_MISSED_DAYS = 10
@@ -48,8 +48,10 @@ class Claim:
     area: Geometry | None = None
 
 
-def padded_extent(records: pd.DataFrame) -> Geometry:
-    records = records[~strays(records.lon.to_numpy(), records.lat.to_numpy())]
+def padded_extent(records: pd.DataFrame, region: Geometry | None = None) -> Geometry:
+    """A stray row does not stretch it, unless it lies in the region that is asked for."""
+    far = records[strays(records.lon.to_numpy(), records.lat.to_numpy())]
+    records = records.drop(far.index[~shapely.intersects_xy(region, far.lon, far.lat)])
     outlines = shapely.get_coordinates(shapely.from_wkb(records.perimeter.dropna().to_numpy(object)))
     lon, lat = np.r_[records[["lon", "lat"]].to_numpy(), outlines].T
     west, south, east, north = extent = lonlat_extent(lon, lat)
@@ -58,21 +60,22 @@ def padded_extent(records: pd.DataFrame) -> Geometry:
 
 
 def likely_area(records: pd.DataFrame, region: Geometry) -> Geometry:
-    """The records' extent; or their shape, if a long record leaves much of the region in that extent bare.
+    """The records' extent; or their shape, if a long and busy record has no fire in the region.
 
     A file of one state or country says nothing of the neighbours that share its box.
     """
-    box = padded_extent(records)
+    box = padded_extent(records, region)
     places = np.unique(np.round(4 * (records.lon + 1j * records.lat))) / 4
     if np.ptp(records.day) < SHAPE_DAYS or len(places) < SHAPE_PLACES:
+        return box
+    if shapely.contains_xy(region.simplify(BORDER / 4).buffer(-BORDER), records.lon, records.lat).any():
         return box
     # Bays narrower than twice the closing distance are filled, and so is all that the fires surround.
     grown = shapely.union_all(
         shapely.buffer(shapely.points(places.real, places.imag), CLOSING + SHAPE_PAD, quad_segs=2)
     )
     shape = shapely.union_all(shapely.polygons(shapely.get_exterior_ring(shapely.get_parts(grown))))
-    shape = shape.buffer(-CLOSING) & box
-    return box if (shape & region).area >= FILLED_SHARE * (box & region).area else shape
+    return shape.buffer(-CLOSING) & box
 
 
 def file_spans(records: pd.DataFrame, claim: Claim, source: str) -> list[Span]:
@@ -85,8 +88,11 @@ def file_spans(records: pd.DataFrame, claim: Claim, source: str) -> list[Span]:
     detections = records[records.sensor != REPORTED]
     cut_at = _days_cut_short(detections)
     # Backwards in time, a first day that starts late is a last day that ends early.
-    first_days = detections[detections.day <= own[0] + 2 * NEARBY_DAYS]
-    if -own[0] in _days_cut_short(first_days.assign(day=-first_days.day, minute=1439 - first_days.minute)):
+    early = detections[detections.day <= own[0] + NEARBY_DAYS]
+    backwards = early.assign(day=-early.day, minute=1439 - early.minute)
+    if claim.limits.first is None and -own[0] in _days_cut_short(
+        backwards, IMPLAUSIBLE_MISSING_PLACES * 2, np.inf
+    ):
         cut_at[own[0]] = 0
     beyond = set(days).difference(own, range(today(), days.stop))
     beyond = beyond if beyond and _is_never_quiet(detections, own) else set()
@@ -152,7 +158,11 @@ def _is_never_quiet(detections: pd.DataFrame, days: range) -> bool:
     return bool(np.percentile(places, SLOW_DAY_PERCENTILE) >= IMPLAUSIBLE_MISSING_PLACES)
 
 
-def _days_cut_short(records: pd.DataFrame) -> dict[int, int]:
+def _days_cut_short(
+    records: pd.DataFrame,
+    implausible: float = IMPLAUSIBLE_MISSING_PLACES,
+    suspect: float = SUSPECT_MISSING_PLACES,
+) -> dict[int, int]:
     """Days whose records stop although the file's other days go on to find fire in many more places.
 
     Places, not detections, are counted: one cloud can hide a large fire, but not a dozen far apart.
@@ -171,9 +181,7 @@ def _days_cut_short(records: pd.DataFrame) -> dict[int, int]:
         # A day that was slow from its start, as under widespread rain, is expected to end slowly too.
         at_this_pace = (starts[at + 1] - starts[at]) * later / max(len(nearby) - later, 1)
         is_last = at == len(last) - 1  # where downloads end, so less evidence will do
-        if min(usual, at_this_pace) >= IMPLAUSIBLE_MISSING_PLACES or (
-            is_last and usual >= SUSPECT_MISSING_PLACES
-        ):
+        if min(usual, at_this_pace) >= implausible or (is_last and usual >= suspect):
             cut[int(day)] = int(minute)
     return cut
 

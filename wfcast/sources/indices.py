@@ -54,7 +54,8 @@ def _read_file(file: Path) -> dict[str, Series]:
     text = file.read_text(encoding="utf-8-sig", errors="replace").lower().replace("−", "-")
     lines = text.splitlines()
     rows = [row for row in map(_numbers, lines) if row]
-    if len(rows) > 2 and not text[-1].isspace() and 1 < len(_numbers(lines[-1])) < len(rows[-2]):
+    # The last number has lost digits that the one before it has.
+    if re.search(r"\.\d\d[ ,\t]+-?\d+\.?\d?\Z", text) and _numbers(lines[-1]):
         raise WfcastError(f"{file.name} ends in the middle of a row. Download it again.")
     if heading := next((line.split() for line in lines if line.split()[:2] == ["yyyy", "mm"]), None):
         names = [CPC_NAMES.get(name, name) for name in heading[2:] if name not in ("expl.", "var.")]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import shapely
 
@@ -110,6 +111,7 @@ def ingest(
             entry = layer_named(layer)
             if entry.name not in CATALOGUE and (
                 meant := get_close_matches(entry.name, [*CATALOGUE, *ALIASES], 1, 0.8)
+                or [name for name in CATALOGUE if name.startswith(entry.name)]
             ):
                 log.warning(
                     f"{entry.name} is stored as a layer of your own, with no check of its unit or values. "
@@ -124,36 +126,32 @@ def ingest(
             raise WfcastError(
                 f"{raster.name} is a raster. Say which layer it holds, such as --layer elevation."
             )
-        fire_files = _join_single_days([read_fire_file(path, layout) for path in track(paths, "Reading")])
+        fire_files = [read_fire_file(path, layout) for path in track(paths, "Reading")]
     for file in fire_files:
         _check_days(file, limits)
     target = plan(looked or padded_extent(file.records) for file in fire_files)
-    areas = [looked or likely_area(file.records, target.region.outline) for file in fire_files]
     spans = [
-        file_spans(file.records, Claim(limits, area), file.name)
-        for file, area in zip(fire_files, areas, strict=True)
+        file_spans(
+            file.records, Claim(own, looked or likely_area(file.records, target.region.outline)), file.name
+        )
+        for file, own in zip(fire_files, _with_whole_days(fire_files, limits), strict=True)
     ]
     return store_fires(target, fire_files, spans)
 
 
-def _join_single_days(files: list[FireFile]) -> list[FireFile]:
-    """A feed that is saved a day to a file is one record: alone, each would be a last day, and so unfinished."""
-    joined: list[FireFile] = []
-    tails: dict[tuple[frozenset[str], int], FireFile] = {}
-    for file in sorted(files, key=lambda file: file.records.day.min() if len(file.records) else 0):
-        records, satellites = file.records, frozenset(file.records.satellite.unique())
-        if records.day.nunique() != 1 or not records.provisional.any():
-            joined.append(file)
-            continue
-        earlier = tails.get((satellites, records.day.iloc[0] - 1))
-        if earlier and padded_extent(earlier.records).intersects(padded_extent(records)):
-            earlier.records = pd.concat([earlier.records, records], ignore_index=True)
-            earlier.dropped += file.dropped
-            file = tails.pop((satellites, records.day.iloc[0] - 1))
-        else:
-            joined.append(file)
-        tails[satellites, records.day.iloc[0]] = file
-    return joined
+def _with_whole_days(files: list[FireFile], limits: Limits) -> list[Limits]:
+    """Each file's limits. Of a feed that is saved a day to a file, a day is whole if the next one follows."""
+    held = [
+        (frozenset(of.satellite.unique()), int(of.day.min()), int(of.day.max()))
+        for of in (file.records for file in files)
+    ]
+    firsts = {(satellites, first) for satellites, first, _ in held}
+    return [
+        replace(limits, last=last)
+        if not limits and first == last and (satellites, last + 1) in firsts
+        else limits
+        for satellites, first, last in held
+    ]
 
 
 def _check_days(file: FireFile, limits: Limits) -> None:
@@ -203,7 +201,10 @@ def _is_mirrored(file: FireFile, workspace: Workspace) -> bool:
     """Whether its fires would lie on the grid with their signs changed, or their coordinates swapped."""
     lon, lat = file.records[["lon", "lat"]].to_numpy().T
     readings = ((-lon, lat), (lon, -lat), (-lon, -lat), (lat, lon))
-    return any(locate(*to_grid_crs(*place, workspace.grid), workspace.grid)[2].any() for place in readings)
+    with np.errstate(invalid="ignore"):  # most readings lie nowhere
+        return any(
+            locate(*to_grid_crs(*place, workspace.grid), workspace.grid)[2].any() for place in readings
+        )
 
 
 def _select(file: FireFile, workspace: Workspace, spans: list[Span], dropped: Counter[str]) -> pd.DataFrame:

@@ -51,7 +51,7 @@ def add_rasters(
         grid = storage_grid(workspace.grid, cell_size(workspace.grid) / fineness(raster.grid, workspace.grid))
         steps = (layer_on(grid, raster, layer, unit, survey, step) for step in periods or [0])
         pieces.append(add_piece(workspace, layer, grid, list(periods.values()), steps, raster.name))
-    if np.isnan(survey.low):
+    if np.isnan(survey.low) and +survey.dropped:
         raise WfcastError(
             f"{rasters[0].name} has no possible value of {layer.name} in {workspace.region.name}. {_remedy(layer)}"
         )
@@ -60,9 +60,8 @@ def add_rasters(
     )
     # Feet read as metres, or a date misread, pass every check; the user can see them.
     ends = f"{survey.low:,.5g} to {survey.high:,.5g}" + f" {layer.unit}" * (layer.unit in CONVERSIONS)
-    log.info(
-        f"{layer.name} runs from {ends}, " + (f"for {days}." if days else "and does not change with time.")
-    )
+    held = "has no known value" if np.isnan(survey.low) else f"runs from {ends}"
+    log.info(f"{layer.name} {held}, " + (f"for {days}." if days else "and does not change with time."))
     return sum(max(len(piece.periods), 1) for piece in keep_pieces(workspace, pieces)), +survey.dropped
 
 
@@ -145,14 +144,15 @@ def _without_detached(values: np.ndarray, layer: Layer, dropped: Counter[str]) -
 def _dated(rasters: list[Raster], layer: Layer, limits: Limits) -> list[tuple[Raster, dict[int, range]]]:
     """The rasters that are wanted, each with the days of its wanted steps: none if the layer does not change."""
     own = [own_periods(raster, layer.cadence) for raster in rasters]
-    # Files of different dates are a series. Of a layer that never changes, they are tiles from different surveys.
-    changes = layer.cadence is not None or layer.name not in CATALOGUE
+    # Files of different dates are a series, unless they could be tiles from different surveys.
+    repeated = len({raster.grid for raster in rasters}) < len(rasters)
+    changes = layer.cadence is not None or (layer.name not in CATALOGUE and repeated)
     series = any(len(periods) > 1 for periods in own) or (
         changes and all(own) and len({*map(tuple, own)}) > 1
     )
-    if not series and limits.days:
+    if not series and limits.days and not repeated:
         return [(raster, {0: limits.days}) for raster in rasters]
-    if not series and layer.cadence is None:
+    if not series and layer.cadence is None and not limits.days:
         return [(raster, {}) for raster in rasters]
     if undated := next((raster for raster, periods in zip(rasters, own, strict=True) if not periods), None):
         raise WfcastError(

@@ -32,7 +32,7 @@ SHAPE = "\0shape"  # no file can have a column of this name
 MOST_UNREADABLE = 0.05
 FEW_ROWS = 3
 AGREEING_DEGREES = 0.1
-STRAY_DEGREES, FEWEST_FOR_STRAYS = 10, 100
+STRAY_DEGREES, FEWEST_FOR_STRAYS = 25, 100
 
 
 @dataclass
@@ -88,7 +88,9 @@ def shapes_of(table: Table, layout: Layout) -> np.ndarray:
     return np.where(np.isfinite(lon), shapely.points(lon, lat), np.array(None))
 
 
-def positions(table: Table, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+def positions(
+    table: Table, layout: Layout, most_unplaced: float = MOST_UNREADABLE
+) -> tuple[np.ndarray, np.ndarray]:
     if SHAPE in table.cells:
         lon, lat, *_ = shapely.bounds(shapely.point_on_surface(table.cells[SHAPE].to_numpy())).T
         return lon, lat
@@ -122,6 +124,7 @@ def positions(table: Table, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
             f"have no valid position, such as {x.name} {x[~valid].iloc[0]!r}, {y.name} {y[~valid].iloc[0]!r}",
             f"Positions must be decimal degrees, or projected with {layout.crs_option}; if the columns are swapped or "
             f"others hold the position, {layout.columns_remedy}",
+            most_unplaced,
         )
     lon = np.where(valid, wrap_longitude(lon), np.nan)
     if projected:
@@ -133,7 +136,7 @@ def _axis(table: Table, named: str | None, usual: tuple[str, ...], words: set[st
     """Failing a usual name, a column such as x_25830 or POINT_X, if no other could be meant."""
     if (column := table.column(named) if named else table.find(*usual)) is not None:
         return column
-    found = [name for name in table.cells.columns if words_of(str(name)) & words]
+    found = [name for name in table.cells.columns if (own := words_of(str(name))) & words and len(own) <= 2]
     return table.cells[found[0]] if len(found) == 1 else None
 
 
@@ -173,9 +176,11 @@ def strays(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
     return ((points < low - reach) | (points > high + reach)).any(axis=1)
 
 
-def refuse_if_many(table: Table, count: int, problem: str, remedy: str) -> None:
+def refuse_if_many(
+    table: Table, count: int, problem: str, remedy: str, most: float = MOST_UNREADABLE
+) -> None:
     total = len(table.cells) + table.ragged
-    if count > max(MOST_UNREADABLE * total, FEW_ROWS) or (count and count >= total / 2):
+    if count > max(most * total, FEW_ROWS) or (count and count >= total / 2):
         raise WfcastError(f"{count:,} of {total:,} rows in {table.name} {problem}. {remedy}.")
 
 

@@ -1,15 +1,17 @@
 """Numbers as tables spell them: with decimal points or commas, and with or without thousands."""
 
 import re
+from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 import pandas as pd
 
 # The rows that show how a file writes its numbers.
 SAMPLE_ROWS = 500
-# Among this many decimals that drop their trailing zeros, some would have fewer than three.
-TELLING = 20
-DEGREES = r"(?i)\W*(lat|lon|lng)"
+# The share of a column's cells that must show a decimal mark for the column to vouch for it.
+VOUCHING = 0.1
+DEGREES = r"(?i)lat|lon|lng"
 
 
 def to_numbers(column: pd.Series) -> np.ndarray:
@@ -34,41 +36,49 @@ def to_degrees(column: pd.Series) -> np.ndarray:
 
 
 def settle_thousands(cells: pd.DataFrame) -> pd.DataFrame:
-    """Respell the columns in which 1.234 or 1,234 could be one or a thousand, as the rest of the file shows."""
-    sample = cells.iloc[:: max(len(cells) // SAMPLE_ROWS, 1)]
-    in_file = _decimal_shown(pd.Series(sample.to_numpy(object).ravel(), dtype=str))
-    cells = cells.copy()
-    for at, name in enumerate(cells.columns):
-        column = cells.iloc[:, at]
-        for mark, other in (".,", ",."):
-            if not _is_ambiguous(sample.iloc[:, at], mark) or re.match(DEGREES, str(name)):
+    """Respell the columns in which 1.234 or 1,234 groups thousands, as the rest of the file shows."""
+    sample, cells = cells.iloc[:: max(len(cells) // SAMPLE_ROWS, 1)], cells.copy(deep=False)
+
+    @cache
+    def shown() -> set[str | None]:
+        return {_decimal_shown(column, VOUCHING) for _, column in sample.items()} - {None}
+
+    for at, seen in enumerate(sample.to_numpy(object).T):
+        text = "\n".join(seen)
+        for mark, other in ((".", ","), (",", ".")):
+            # Most columns show at a glance that they have no such number, or decimals of another length.
+            if re.search(rf"\d[{mark}](?!\d{{3}}(?!\d))", text) or (
+                mark not in text and len(sample) == len(cells)
+            ):
                 continue
-            beside_whole = column.str.fullmatch(r"[-+]?[1-9]\d{0,2}").any()
-            groups = in_file == other or (
-                in_file is None
-                and beside_whole
-                and (mark == "," or column.str.contains(r"\.").sum() >= TELLING)
-            )
-            if groups and _is_ambiguous(column, mark):
+            if _groups_thousands(column := cells.iloc[:, at], mark, shown):
                 cells.isetitem(at, _with_point(column, other))
     return cells
 
 
-def _is_ambiguous(text: pd.Series, mark: str) -> bool:
-    marked = text[text.str.contains(rf"\d[{mark}]\d")]
-    return bool(len(marked) and marked.str.fullmatch(_grouped(mark)).all())
+def _groups_thousands(column: pd.Series, mark: str, shown: Callable[[], set]) -> bool:
+    """`shown` gives the decimal marks of the file's columns."""
+    marked = column[column.str.contains(mark, regex=False)]
+    if marked.empty or not marked.str.fullmatch(_grouped(mark)).all() or re.search(DEGREES, str(column.name)):
+        return False
+    beside_hundreds = column.str.fullmatch(r"[-+]?[1-9]\d\d").any()
+    if not shown() or len(shown()) > 1:
+        return mark == "," and beside_hundreds
+    # Numbers that all have three digits after a mark, and could be degrees, are more likely pasted from elsewhere.
+    beyond_degrees = marked.str.extract(r"(\d+)")[0].astype(int).max() > 180
+    return mark not in shown() and (beside_hundreds or beyond_degrees or mark == ",")
 
 
-def _decimal_shown(text: pd.Series) -> str | None:
-    """The decimal mark of most of the numbers that leave no doubt, such as 0.5 and 1,234,567."""
+def _decimal_shown(text: pd.Series, share: float = 0) -> str | None:
+    """The decimal mark of the numbers that leave no doubt, such as 0.5 and 1,234,567, if over this share do."""
     votes = {
         mark: (
             text.str.fullmatch(rf"([-+]?\d*|{_grouped(other)})[{mark}]\d+|{_grouped(other)}[{other}]\d{{3}}")
             & ~text.str.fullmatch(_grouped(mark))
         ).sum()
-        for mark, other in (".,", ",.")
+        for mark, other in ((".", ","), (",", "."))
     }
-    return max(votes, key=votes.__getitem__) if any(votes.values()) else None
+    return max(votes, key=votes.__getitem__) if max(votes.values()) > share * len(text) else None
 
 
 def _with_point(text: pd.Series, decimal: str) -> pd.Series:

@@ -6,7 +6,7 @@ from datetime import date
 
 import numpy as np
 
-from wfcast.days import day_number
+from wfcast.days import day_number, year_days
 from wfcast.errors import WfcastError
 from wfcast.sources.rasters import Raster
 
@@ -27,11 +27,9 @@ def _periods_of_steps(raster: Raster, cadence: int | None) -> list[range]:
     if len(np.unique(starts)) < len(starts):
         raise WfcastError(f"{raster.name} has several steps a day. Reduce it to daily values first.")
     months = raster.times.astype("datetime64[M]")
-    spacing = (
-        int(np.median(np.diff(starts)))
-        if len(starts) >= (FEWEST_STEPS if cadence == 1 else 2)
-        else cadence or 1
-    )
+    spacing = int(np.median(np.diff(starts))) if len(starts) > 1 else cadence or 1
+    if cadence == 1 and len(starts) < FEWEST_STEPS and not 28 <= spacing <= 31:
+        spacing = 1
     if raster.time_bounds is not None:
         starts, stops = raster.time_bounds.astype("datetime64[D]").astype(int).T
     elif 28 <= spacing <= 31:
@@ -46,6 +44,9 @@ def _periods_of_steps(raster: Raster, cadence: int | None) -> list[range]:
 
 
 def _period_in_name(name: str, cadence: int | None) -> list[range]:
+    if modis := re.search(r"\bA(20\d\d)([0-3]\d\d)\b", name.replace("_", " ")):
+        first = year_days(int(modis[1])).start + int(modis[2]) - 1
+        return [range(first, first + (cadence or 1))]
     found = re.findall(
         r"(?<!\d)((?:19|20)\d\d)[-_.]?(0[1-9]|1[0-2])(?:[-_.]?(0[1-9]|[12]\d|3[01]))?(?!\d)", name
     )

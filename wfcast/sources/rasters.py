@@ -83,7 +83,7 @@ def _open_image(path: Path, variable: str | None, crs: str | None, hint: str) ->
         grid = GeoBox(image.shape, image.transform, parse_crs(crs or image.crs.to_wkt()))
         names = [name or str(number) for number, name in enumerate(image.descriptions, 1)]
         band = _choose(names, variable, hint, path.name)
-        scale, offset = image.scales[band], image.offsets[band]
+        scale, offset, nodata = image.scales[band], image.offsets[band], image.nodatavals[band]
         unit = image.units[band] or image.tags(band + 1).get("units")
     scale = 1 / scale if scale == MODIS_DIVISOR else scale
 
@@ -95,7 +95,7 @@ def _open_image(path: Path, variable: str | None, crs: str | None, hint: str) ->
                 )
         except RasterioIOError as error:
             raise WfcastError(f"{path.name} is cut short or damaged ({error}). Download it again.") from None
-        values = without_fills(stored.astype(np.result_type(stored.dtype, np.float32)).filled(np.nan))
+        values = without_fills(stored.astype(np.result_type(stored.dtype, np.float32)).filled(np.nan), nodata)
         return values if (scale, offset) == (1, 0) else values * scale + offset
 
     return Raster(path.name, grid, read, unit)

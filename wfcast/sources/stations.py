@@ -23,7 +23,7 @@ from wfcast.geo.bearings import to_components
 from wfcast.geo.cells import cell_centres, to_grid_crs
 from wfcast.geo.shapes import lonlat_extent, padded_box
 from wfcast.sources.cimis import CIMIS_LAYERS, is_cimis, read_cimis
-from wfcast.sources.dates import OFFSET, to_minutes_since_1970
+from wfcast.sources.dates import TIME_AND_OFFSET, to_minutes_since_1970
 from wfcast.sources.fills import without_fills
 from wfcast.sources.layer_files import possible
 from wfcast.sources.located import EASTING, LONGITUDE, Layout, positions
@@ -35,6 +35,8 @@ REACH_METRES = 100_000
 # Stations are about this far apart at best, so a finer grid would add nothing.
 DETAIL_METRES = 16_000
 PADDING_DEGREES = 0.25
+# A station without a position takes all of its rows with it.
+MOST_UNPLACED = 0.5
 STATION = (
     "station",
     "station id",
@@ -121,7 +123,9 @@ def _where(table: Table, layout: Layout, places: pd.DataFrame | None) -> pd.Data
     dates = _required(table, layout.date_column, DATE, "dates", "Name it with --date-column.")
     # A station's day is its own, whatever the offset from UTC.
     days = (
-        to_minutes_since_1970(dates.str.replace(OFFSET, "", regex=True), layout.date_order, table.name)
+        to_minutes_since_1970(
+            dates.str.replace(TIME_AND_OFFSET, r"\1", regex=True), layout.date_order, table.name
+        )
         // 1440
     )
     if places is not None:
@@ -131,7 +135,7 @@ def _where(table: Table, layout: Layout, places: pd.DataFrame | None) -> pd.Data
             f"{table.name} has no column of longitudes. Name it with --x-column, or give a table of places with "
             f"--stations. {table.listing()}"
         )
-    lon, lat = positions(table, layout)
+    lon, lat = positions(table, layout, MOST_UNPLACED)
     return pd.DataFrame(
         {
             "station": [f"at {x}, {y}" for x, y in zip(lon, lat, strict=True)],
@@ -147,7 +151,7 @@ def _located(readings: pd.DataFrame, places: pd.DataFrame) -> pd.DataFrame:
 
 
 def _places(table: Table, layout: Layout) -> pd.DataFrame:
-    lon, lat = positions(table, layout)
+    lon, lat = positions(table, layout, MOST_UNPLACED)
     heights = table.find("elev")  # in feet, as CIMIS lists it; only its humidity needs that
     places = pd.DataFrame(
         {

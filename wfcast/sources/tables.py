@@ -111,7 +111,8 @@ def _read_sheet(path: Path) -> Table:
     sheet, *others = (sheet.fillna("") for sheet in sheets.values())
     header = _header_row(path.name, sheet.head(HEAD_LINES).to_numpy().tolist())
     names = set(sheet.iloc[header]) - {""}
-    if any(names <= set(row) for other in others for row in other.head(HEAD_LINES).to_numpy()):
+    # Beneath the same header, one row may be units, and none is a template.
+    if any(names <= set(row) for other in others for row in other[:-2].head(HEAD_LINES).to_numpy()):
         raise WfcastError(
             f"The table in {path.name} goes on in other sheets ({', '.join(sheets)}). Put the rows that you want on "
             "the first one and delete the others, or save each as a file."
@@ -149,17 +150,18 @@ def _read_delimited(path: Path) -> Table:
     except pa.ArrowInvalid as error:
         raise WfcastError(f"{path.name} cannot be read as a table: {error}") from None
     frame = cells.slice(1).to_pandas().set_axis([name.strip() for name in rows[header]], axis=1)
-    if '"' in text and text.count("\n") > header + len(frame) + len(ragged) + 2:
-        long_cells = (cell for _, column in frame.items() for cell in column[column.str.contains("\n")])
-        _refuse_open_quote(path.name, [*ragged, *long_cells], separator, len(names))
+    if quotes := text.count('"'):
+        long_cells = (cell for _, column in frame.items() for cell in column[column.str.contains("[\r\n]")])
+        _refuse_open_quote(path.name, [*ragged, *long_cells], separator, len(names), 1 if quotes % 2 else 3)
     # A footer or comment has a single cell, and is no lost record.
     return Table(path.name, frame, sum(separator in line.strip(separator + " ") for line in ragged))
 
 
-def _refuse_open_quote(file: str, texts: list[str], separator: str, width: int) -> None:
-    """A quotation mark that is never closed makes one cell of all the rows after it."""
+def _refuse_open_quote(file: str, texts: list[str], separator: str, width: int, fewest: int) -> None:
+    """A quotation mark that is left open makes one cell of the rows after it. The `fewest` that show this will do."""
     for first, *lines in map(str.splitlines, filter(None, texts)):
-        if len(lines) > 1 and all(line.count(separator) >= width - 1 for line in lines[:-1][:3]):
+        following = [line for line in lines if line.strip()][:fewest]
+        if sum(line.count(separator) >= width - 1 for line in following) == fewest:
             raise WfcastError(
                 f"In {file}, the quotation mark at {first[:80]!r} is never closed. Close or remove it."
             )

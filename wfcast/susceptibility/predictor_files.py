@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
@@ -60,17 +60,18 @@ class PredictorFiles:
         rasters: dict[str, list[Path]] = defaultdict(list)
         vectors: dict[str, Located] = {}
         with ExitStack() as stack:
+            found = []
             for given, source in self.named():
                 paths = stack.enter_context(data_files([source]))
                 # Beside a folder's rasters lie outlines and fires, which are no predictors.
-                for path in list(filter(is_raster, paths)) or paths:
-                    name = predictor_name(given or Path(path.name.lower().removesuffix(".gz")).stem)
-                    if is_raster(path):
-                        rasters[name].append(path)
-                    elif vectors.setdefault(name, shapes := self._vector(path)) is not shapes:
-                        raise WfcastError(
-                            f"Two vector files are named {name}. Merge them, or give NAME=FILE."
-                        )
+                found += [(given, path) for path in list(filter(is_raster, paths)) or paths]
+            own_names = _own_names([path for given, path in found if not given])
+            for given, path in found:
+                name = predictor_name(given or own_names[path])
+                if is_raster(path):
+                    rasters[name].append(path)
+                elif vectors.setdefault(name, shapes := self._vector(path)) is not shapes:
+                    raise WfcastError(f"Two vector files are named {name}. Merge them, or give NAME=FILE.")
             variables, units = (
                 _by_raster(self.variables, rasters, "variable"),
                 _by_raster(self.units, rasters, "unit"),
@@ -123,6 +124,16 @@ def _by_raster(settings: Mapping[str, str], rasters: Collection[str], option: st
             f"Write --{option} as NAME=VALUE, with a raster's name: {', '.join(rasters) or 'none is given'}."
         )
     return named
+
+
+def _own_names(paths: list[Path]) -> dict[Path, str]:
+    """A name ends at its first dot, unless that would join files which differ in more than their dates."""
+    undated = {path: re.sub(r"\d{4,}([._-]\d\d\b)*", "", path.stem.lower()) for path in paths}
+    sharing = Counter(stem.split(".")[0] for stem in set(undated.values()))
+    return {
+        path: path.stem if sharing[stem.split(".")[0]] > 1 else path.name.split(".")[0]
+        for path, stem in undated.items()
+    }
 
 
 def predictor_name(text: str) -> str:
