@@ -56,7 +56,9 @@ def rows(scratch: Path) -> Iterator[str]:
     cells: dict[str, list[str]] = {}
     for name, (measure, way) in product(INPUTS, ((_as_process, "`{}`"), (_as_call, "`{}`, API"))):
         for command, settings in _jobs(scratch, *INPUTS[name], is_small=name == "Los Angeles").items():
-            cells.setdefault(way.format(command), []).append(str(measure(command, settings, scratch)))
+            row, cost = way.format(command), measure(command, settings, scratch)
+            cells.setdefault(row, []).append(str(cost))
+            print(f"{name}, {row}: {cost}", file=sys.stderr)
         shutil.rmtree(scratch / "work")
     demo = {"out": scratch / "demo"}, {"out": scratch / "demo by API"}
     cells["`demo`"], cells["`demo`, API"] = (

@@ -26,7 +26,8 @@ from wfcast.geo.grids import analysis_grid, project_onto
 from wfcast.geo.regions import Region
 from wfcast.geo.shapes import project
 from wfcast.geo.touching import touched_cells
-from wfcast.sources.ingest import UNOUTLINED, Ingested, ingest
+from wfcast.sources.fire_storing import Ingested
+from wfcast.sources.ingest import UNOUTLINED, ingest
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,8 @@ from wfcast.errors import WfcastError
 from wfcast.geo.regions import Region
 from wfcast.sources.file_coverage import Claim, file_spans
 from wfcast.sources.fire_files import DATE, to_records
-from wfcast.sources.ingest import UNOUTLINED, store_fires
+from wfcast.sources.fire_storing import store_fires
+from wfcast.sources.ingest import UNOUTLINED
 from wfcast.sources.located import Layout, read_any
 from wfcast.sources.satellites import identify
 from wfcast.sources.supply import ensure_analysis

@@ -109,13 +109,13 @@ def draw_tiles(dataset: Dataset, count: int, leads: int, rng: np.random.Generato
 
 
 @torch.inference_mode()
-def run_network(forecaster: Forecaster, planes: np.ndarray) -> np.ndarray:
+def run_network(forecaster: Forecaster, planes: np.ndarray, margin: int = 0) -> np.ndarray:
     """Raw logits for a batch, in as few parts as the device's memory allows."""
 
     def run(at_once: int) -> np.ndarray:
         parts = np.split(planes, range(at_once, len(planes), at_once))
         inputs = (to_device(part, forecaster.background.device).float() for part in parts)
-        return np.concatenate([forecaster.logits(part).cpu().numpy() for part in inputs])
+        return np.concatenate([forecaster.logits(part, margin).cpu().numpy() for part in inputs])
 
     return shrinking(run, len(planes))[0]
 
@@ -141,7 +141,7 @@ def run_tiles(forecaster: Forecaster, recipe: Recipe, dataset: Dataset, tiles: l
         in_reach = within_reach(torch.from_numpy(planes[:, RECENT_FIRE] > 0), forecaster.reach)[core].numpy()
         logits = np.zeros_like(labels)
         if (needed := (in_reach & np.isfinite(labels).any(axis=1)).any(axis=(1, 2))).any():
-            logits[needed] = run_network(forecaster, planes[needed])[core]
+            logits[needed] = run_network(forecaster, planes[needed], halo)
         rules = baselines(
             np.array([_last_fire(dataset, t, cells.pad(halo)) for t, cells in batch]), cell_size(grid)
         )

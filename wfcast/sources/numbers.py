@@ -23,6 +23,10 @@ def to_numbers(column: pd.Series) -> np.ndarray:
     text = (
         column.astype(str).str.normalize("NFKC").str.replace("−", "-").str.replace("[\\s'°%]", "", regex=True)
     )
+    # As accountants write a negative number: (1.5) or 1.5-.
+    text = text.str.replace(r"^\(([0-9.,]+)\)$", r"-\1", regex=True).str.replace(
+        r"^([0-9.,]+)-$", r"-\1", regex=True
+    )
     decimal = _decimal_shown(text) or (
         "," if text.str.contains(",").sum() > text.str.contains(r"\.").sum() else "."
     )

@@ -195,7 +195,11 @@ def _values(table: Table, request: StationRequest) -> dict[str, tuple[np.ndarray
         raise WfcastError(
             f"{table.name} does not give the unit of {column.name}. Give {unit_choices(layer)}."
         )
-    return {layer.name: (to_numbers(column), unit)}
+    if np.isnan(values := to_numbers(column)).all() and len(filled := column[column != ""]):
+        raise WfcastError(
+            f"{column.name} in {table.name} holds {filled.iloc[0]!r} and no numbers. Check --variable."
+        )
+    return {layer.name: (values, unit)}
 
 
 def station_extent(readings: pd.DataFrame) -> Geometry:

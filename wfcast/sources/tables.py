@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from unicodedata import normalize
 
 import pandas as pd
 import pyarrow as pa
@@ -35,7 +36,7 @@ class Table:
         """The first column with one of these names, whatever its case, spacing or bracketed unit."""
         for name in names:
             # The closest reading that fits any column, so that "fires (2020)" is not taken for "fires (2019)".
-            readings = (str.casefold, _with_unit, plain)[: 3 if _with_unit(name) == plain(name) else 2]
+            readings = (str.casefold, _with_unit, plain)[: 3 if not re.search(r"[(\[%]", name) else 2]
             fits = (
                 [at for at, column in enumerate(self.cells.columns) if read(str(column)) == read(name)]
                 for read in readings
@@ -59,7 +60,7 @@ class Table:
 
 
 def plain(name: object) -> str:
-    return re.sub(r"\(.*?\)|\[.*?\]|[\W_]", "", str(name)).lower()
+    return re.sub(r"\(.*?\)|\[.*?\]|[\W_]", "", normalize("NFKD", str(name))).lower()
 
 
 def words_of(name: str) -> set[str]:

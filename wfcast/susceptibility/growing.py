@@ -74,14 +74,19 @@ class Lesson:
         )
         return tree, seen
 
-    def grow_forest(self, among: np.ndarray) -> tuple[Forest, np.ndarray]:
-        """The forest, and the score of each of those rows from the trees that did not see it: NaN if all did."""
-        trees, totals, votes = [], np.zeros(len(among)), np.zeros(len(among))
-        for number in range(self.growth.trees):
-            tree, seen = self.grow_tree(among, number)
+    def grow_forest(self, among: np.ndarray) -> tuple[Forest, list[np.ndarray]]:
+        """The forest, and the rows that each of its trees saw."""
+        trees, seen = zip(
+            *(self.grow_tree(among, number) for number in range(self.growth.trees)), strict=True
+        )
+        return Forest(trees), list(seen)
+
+    def out_of_bag(self, among: np.ndarray, forest: Forest, seen: list[np.ndarray]) -> np.ndarray:
+        """Each of those rows' score from the trees that did not see it: NaN if all did."""
+        totals, votes = np.zeros(len(among)), np.zeros(len(among))
+        for tree, rows in zip(forest.trees, seen, strict=True):
             unseen = among.copy()
-            unseen[seen] = False
+            unseen[rows] = False
             totals[unseen] += Forest([tree]).predict(self.rows.compress(unseen, axis=0))
             votes += unseen
-            trees.append(tree)
-        return Forest(trees), (totals / np.where(votes > 0, votes, np.nan))[among]
+        return (totals / np.where(votes > 0, votes, np.nan))[among]

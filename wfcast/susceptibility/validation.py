@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -25,17 +25,17 @@ THRESHOLD = 0.5
 SCORES = ("auc", "accuracy", "f1", "sensitivity", "precision", "specificity")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Trial:
     """How a forest did on the fold that it was not fitted on."""
 
     score: np.ndarray
     held_out: dict[str, float]
-    out_of_bag: dict[str, float]
+    out_of_bag: dict[str, float] = field(default_factory=dict)
     # How far AUC falls when each predictor is shuffled within the fold.
-    importance: np.ndarray
+    importance: np.ndarray | None = None
     # The AUC of the one column that ranks the training rows best.
-    baseline: float
+    baseline: float = np.nan
 
 
 def blocks_of(x: np.ndarray, y: np.ndarray, side: float) -> np.ndarray:
@@ -109,25 +109,32 @@ def pimp(
     def tasks() -> Iterator[partial[Trial]]:
         for number in range(rounds):
             fire = np.random.default_rng([lesson.growth.seed, rounds, number]).permutation(lesson.fire)
-            yield from (partial(_trial, replace(lesson, fire=fire), deal == fold) for fold in range(folds))
+            yield from (
+                partial(_trial, replace(lesson, fire=fire), deal == fold, True, compare=False)
+                for fold in range(folds)
+            )
 
     steps = zip(track(range(rounds * folds), "PIMP"), run_tasks(tasks(), scheduler), strict=True)
-    null = np.nanmean(np.reshape([trial.importance for _, trial in steps], (rounds, folds, -1)), axis=1)
+    null = np.nanmean(np.array([trial.importance for _, trial in steps]).reshape(rounds, folds, -1), axis=1)
     return (1 + (~(null < observed)).sum(axis=0)) / (1 + rounds)
 
 
-def _trial(lesson: Lesson, held: np.ndarray, rank: bool = True) -> Trial:
+def _trial(lesson: Lesson, held: np.ndarray, rank: bool, compare: bool = True) -> Trial:
+    """To `rank` is to find the importances; to `compare`, also the scores that stand beside the fold's."""
     training, rows, fire = (lesson.rows[~held], lesson.fire[~held]), lesson.rows[held], lesson.fire[held]
     if training[1].all() or not training[1].any():
         raise WfcastError(
             "One fold holds all the places with fire, or all without. Give a smaller --block-size."
         )
-    forest, out_of_bag = lesson.grow_forest(~held)
+    forest, seen = lesson.grow_forest(~held)
     score = forest.predict(rows)
-    held_out = scores(fire, score)
-    shuffled = _shuffled_aucs(forest, rows, fire, lesson) if rank else np.empty(0)
-    baseline = _best_column_auc(*training, rows, fire) if rank else np.nan
-    return Trial(score, held_out, scores(training[1], out_of_bag), held_out["auc"] - shuffled, baseline)
+    trial = Trial(score, held_out := scores(fire, score))
+    if rank:
+        trial.importance = held_out["auc"] - _shuffled_aucs(forest, rows, fire, lesson)
+    if rank and compare:
+        trial.out_of_bag = scores(training[1], lesson.out_of_bag(~held, forest, seen))
+        trial.baseline = _best_column_auc(*training, rows, fire)
+    return trial
 
 
 def _shuffled_aucs(forest: Forest, rows: np.ndarray, fire: np.ndarray, lesson: Lesson) -> np.ndarray:

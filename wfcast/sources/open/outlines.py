@@ -2,7 +2,6 @@
 
 import logging
 import os
-import unicodedata
 import zipfile
 from io import BytesIO
 from pathlib import Path
@@ -72,7 +71,7 @@ def find_region(text: str) -> Region:
 
 
 def _key(name: object) -> str:
-    return plain(unicodedata.normalize("NFKD", name)) if isinstance(name, str) else ""
+    return plain(name) if isinstance(name, str) else ""
 
 
 def _named(table: Any, columns: tuple[str, ...], name: str) -> Any:
