@@ -109,7 +109,7 @@ def global_rows(scratch: Path) -> Iterator[Row]:
     yield Row(f"{job}, CLI, files to files", whole, f"{peer}, and its start", Cost(start + theirs.seconds))
     for precision in (None, "float32"):
         model, sources = Model.load(bundle, "cpu", precision), open_for(bundle, Locations())
-        outlooks = request.choose_outlooks(model, sources, None, None, None)
+        outlooks = request.choose_outlooks(model, sources, None, None)
         scene = Scene.of(request.stage(model, sources, outlooks, scratch), outlooks[0])
         cost = call(partial(model.probability, scene), repeats=1, warm_up=False)
         yield Row(
