@@ -15,7 +15,7 @@ import wfcast
 from tests.builders import band, cell_of, day, detections, ingested
 from wfcast.products.cog import Band, write_cog
 from wfcast.products.legends import PROBABILITY
-from wfcast.products.maps import Caption, write_map
+from wfcast.products.maps import GUTTER, HEADER, MAP_SIDE, Caption, write_map
 
 
 def grid_of(height, width):
@@ -56,6 +56,18 @@ def test_a_one_cell_fire_stays_visible_in_every_overview_and_on_the_map():
     assert [overview.min() for overview in overviews(path, 2)] == [-3] * 4
     picture = np.array(Image.open(write_map(path, PROBABILITY, Caption("A"))))
     assert (picture[:, :620] == ImageColor.getrgb(PROBABILITY.colours[-1])).all(axis=-1).any()
+
+
+@pytest.mark.parametrize("corner", [(0, 0), (0, 299), (299, 0), (299, 299)])
+def test_a_close_up_at_the_edge_of_the_map_keeps_its_number(corner):
+    path = write_cog(Path("a.tif"), grid_of(300, 300), [Band("p")], np.zeros((300, 300)), {})
+    once, twice = (
+        Image.open(write_map(path, PROBABILITY, Caption("A"), close_ups=[corner] * times)).crop(
+            (GUTTER, HEADER, GUTTER + MAP_SIDE, HEADER + MAP_SIDE)
+        )
+        for times in (1, 2)
+    )
+    assert once.tobytes() != twice.tobytes()  # the second adds only its number
 
 
 def test_a_south_up_grid_is_refused():

@@ -123,7 +123,8 @@ def _overview(
             CLOSE_UP_CELLS / 2 * scale, 6
         )
         draw.rectangle((left, top, right, bottom), outline=INK)
-        draw.text((right + 3, top), str(number), INK, _font(13, "-Bold"))
+        beside = right + 3 if right + 13 < picture.width else left - 13
+        draw.text((beside, max(top, 0)), str(number), INK, _font(13, "-Bold"))
     if raster.crs.is_projected:
         _draw_scale(draw, picture.size, raster.res[0] * raster.crs.linear_units_factor[1] / scale)
     elif raster.crs.is_geographic:
