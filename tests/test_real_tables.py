@@ -7,7 +7,9 @@ import geopandas
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
 import shapely
+from rasterio.warp import transform
 
 import wfcast
 from tests.builders import BOX, day, detections, forecast, ingested
@@ -170,6 +172,25 @@ def test_one_states_file_does_not_speak_for_its_neighbour(data):
     # Quebec was quiet that year, and is no less part of Canada.
     wfcast.ingest(data / "fires/train/canada/modis_2019_Canada.csv", region="-79,50,-64,60", grid="10km")
     assert fires_held()["share_of_region"] == 1
+
+
+@pytest.mark.parametrize(
+    ("states", "covered"),
+    [
+        (["california"], [True, False]),
+        (["nevada"], [False, True]),
+        (["california", "nevada"], [True, True]),
+    ],
+)
+def test_a_state_without_a_file_is_no_data_on_a_map_that_holds_it(data, states, covered):
+    files = [data / f"fires/train/modis-west-2024/{state}_2024.csv" for state in states]
+    wfcast.ingest(files, region="-121,37,-116,40", sensor="modis")
+    wfcast.predict(date="2024-07-28", out="maps")
+    with rasterio.open("maps/fire_probability_2024-07-28.tif") as raster:
+        yosemite_and_austin = zip(
+            *transform("EPSG:4326", raster.crs, [-119.6, -117.1], [37.7, 39.5]), strict=True
+        )
+        assert [bool(np.isfinite(bands[0])) for bands in raster.sample(yosemite_and_austin)] == covered
 
 
 def test_a_neighbours_file_is_passed_over_and_one_without_signs_is_refused():

@@ -21,6 +21,7 @@ BORDER_PAD_METRES = 2_000
 OUTLINE_ERROR_DEGREES = 0.05
 # Of a file. The system raises an error when asked about a longer one.
 LONGEST_NAME = 200
+LOWER_48_BOUNDS = (-125, 24, -66, 49.5)
 # Boxes along the Pacific, Gulf and Atlantic coasts that hold no other country's land.
 US_SEAS = (
     (-130, 32.5, -117, 48.3),

@@ -11,6 +11,7 @@ from shapely import Geometry
 from wfcast.cube.coverage import Span, Status
 from wfcast.cube.sensors import FIRE_KINDS, REPORTED, UNNAMED
 from wfcast.days import Limits, runs, today
+from wfcast.geo.regions import LOWER_48_BOUNDS, lower_48
 from wfcast.geo.shapes import lonlat_extent, padded_box
 from wfcast.sources.located import strays
 
@@ -21,6 +22,8 @@ PAD_SHARE, LEAST_PAD, MOST_PAD = 0.05, 0.1, 1.0
 SHAPE_DAYS, SHAPE_PLACES = 180, 100
 # In degrees. A fire this near the region's border may be the neighbour's.
 CLOSING, SHAPE_PAD, BORDER = 2.0, 0.5, 0.1
+# Of the states' land in a file's extent. A few small states can go without fire in a file of the whole country.
+SILENT_SHARE = 0.1
 # A quiet run is a gap when (detections on a slow day nearby - 1) × √(its days) reaches this.
 IMPLAUSIBLE_QUIET = 20
 IMPLAUSIBLE_MISSED_DAYS = 10
@@ -65,10 +68,13 @@ def likely_area(records: pd.DataFrame, region: Geometry) -> Geometry:
     A file of one state or country says nothing of the neighbours that share its box.
     """
     box = padded_extent(records, region)
-    places = np.unique(np.round(4 * (records.lon + 1j * records.lat))) / 4
-    if np.ptp(records.day) < SHAPE_DAYS or len(places) < SHAPE_PLACES:
+    if np.ptp(records.day) < SHAPE_DAYS:
         return box
-    if shapely.contains_xy(region.simplify(BORDER / 4).buffer(-BORDER), records.lon, records.lat).any():
+    places = np.unique(np.round(4 * (records.lon + 1j * records.lat))) / 4
+    box = _without_silent_states(box, records, len(places))
+    if len(places) < SHAPE_PLACES:
+        return box
+    if _has_fire(region, records):
         return box
     # Bays narrower than twice the closing distance are filled, and so is all that the fires surround.
     grown = shapely.union_all(
@@ -76,6 +82,23 @@ def likely_area(records: pd.DataFrame, region: Geometry) -> Geometry:
     )
     shape = shapely.union_all(shapely.polygons(shapely.get_exterior_ring(shapely.get_parts(grown))))
     return shape.buffer(-CLOSING) & box
+
+
+def _without_silent_states(box: Geometry, records: pd.DataFrame, places: int) -> Geometry:
+    """Less the US states in which a long record has no fire, if they are too much of it to have had none."""
+    if not box.intersects(shapely.box(*LOWER_48_BOUNDS)):
+        return box
+    states = [state for state in lower_48().geometry if state.intersects(box)]
+    silent = [state for state in states if not _has_fire(state, records)]
+    share = sum((state & box).area for state in silent) / (sum((state & box).area for state in states) or 1)
+    if share < SILENT_SHARE or share * places < IMPLAUSIBLE_MISSING_PLACES:
+        return box
+    return box - shapely.union_all(silent).buffer(-BORDER)
+
+
+def _has_fire(area: Geometry, records: pd.DataFrame) -> bool:
+    inland = area.simplify(BORDER / 4).buffer(-BORDER)
+    return bool(shapely.contains_xy(inland, records.lon, records.lat).any())
 
 
 def file_spans(records: pd.DataFrame, claim: Claim, source: str) -> list[Span]:
