@@ -12,12 +12,13 @@ from pathlib import Path
 import click
 import pandas as pd
 
-from pipelines.experiments import ENDLESS, names_option, remembered, write_table
+from pipelines.experiments import names_option, remembered, write_table
 from pipelines.train_builtin import open_regions
 from wfcast.cube.sensors import SENSORS
 from wfcast.features.recipe import Recipe
 from wfcast.forecast.card import SpreadCard
 from wfcast.forecast.fitting import CHECKPOINT, Schedule
+from wfcast.forecast.run import ENDLESS
 from wfcast.forecast.splits import Dataset
 from wfcast.forecast.trainer import Trainer
 from wfcast.models.architectures import ARCHITECTURES

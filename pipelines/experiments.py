@@ -13,8 +13,6 @@ from wfcast.cli.options import names
 from wfcast.files import write_json, write_text
 from wfcast.products.tables import write_csv
 
-ENDLESS = 10**6
-
 
 def names_option(default: Iterable[str]) -> Callable[[Any], Any]:
     return names("--models", "Architectures.", default=list(default))

@@ -1,6 +1,5 @@
 """A workspace's forecast as a subject: the tiles that `predict` runs, cut down to the cells in question."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -18,7 +17,7 @@ from wfcast.features.fire import HISTORY_DAYS, RECENT_DAYS, days_before
 from wfcast.features.recipe import Evidence, build_inputs
 from wfcast.forecast.inference import Model
 from wfcast.forecast.planning import ChunkForecast, Plan, known_cells
-from wfcast.forecast.tiling import SIDE_STEP
+from wfcast.forecast.tiling import side_step
 from wfcast.geo.cells import region_cells
 from wfcast.geo.grids import window
 from wfcast.models.forecaster import within_reach
@@ -147,7 +146,7 @@ def _extent(used: np.ndarray, stride: int) -> slice:
     """Sides come in few lengths, because torch compiles and keeps convolutions for every shape that it meets."""
     first, last = np.flatnonzero(used)[[0, -1]].tolist()
     start = first // stride * stride
-    step = math.lcm(SIDE_STEP, stride)
+    step = side_step(stride)
     length = ((last - start) // step + 1) * step
     start = min(start, len(used) - length)
     return slice(start, start + length)

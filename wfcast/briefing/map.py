@@ -9,7 +9,6 @@ from bokeh.embed import components
 from bokeh.models import CustomJSHover, HoverTool, LinearColorMapper, PanTool, Range1d, WheelZoomTool
 from bokeh.plotting import figure
 from bokeh.resources import Resources
-from odc.geo.geobox import GeoBox
 
 from wfcast.briefing.fires import Fire
 from wfcast.briefing.layers import MapLayer
@@ -66,13 +65,6 @@ def draw_map(
     )
     script, element = components(plot)
     return Resources(mode="inline", components=["bokeh"]).render_js() + script, element
-
-
-def latest_in_each_cell(detections: Detections, grid: GeoBox) -> Detections:
-    """VIIRS puts dozens in a cell, whose dots would hide its forecast."""
-    newest_first = detections.on(grid)[::-1]
-    cells = np.ravel_multi_index(newest_first.cells(grid), grid.shape.yx)
-    return newest_first[np.sort(np.unique(cells, return_index=True)[1])[::-1]]
 
 
 def _add_layer(plot: Any, layer: MapLayer, name: str, visible: bool) -> None:

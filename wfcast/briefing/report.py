@@ -10,7 +10,7 @@ from wfcast import __version__
 from wfcast.arguments import PathLike, optional_path
 from wfcast.briefing.fires import active_fires
 from wfcast.briefing.layers import analysis_layers, forecast_layer
-from wfcast.briefing.map import MOST_DETECTIONS, draw_map, latest_in_each_cell
+from wfcast.briefing.map import MOST_DETECTIONS, draw_map
 from wfcast.briefing.verification import Verified, verify
 from wfcast.cube.workspace import Workspace
 from wfcast.days import DateLike, optional_period, to_date, today
@@ -66,7 +66,8 @@ def report(
 
     layers = [*(forecast_layer(forecast, opened.grid) for forecast in forecasts), *analysis_layers(opened)]
     recent = plan.evidence.fires.detections.during(days_before(issue, ACTIVE_DAYS))
-    detections = latest_in_each_cell(recent, opened.grid)
+    # VIIRS puts dozens in a cell, whose dots would hide its forecast.
+    detections = recent.latest_in_each_cell(opened.grid)
     scripts, element = draw_map(layers, opened.outline, detections, fires)
     templates = Environment(
         loader=PackageLoader("wfcast.briefing", ""), autoescape=True, undefined=StrictUndefined

@@ -9,7 +9,7 @@ from odc.geo.geobox import GeoBox
 from wfcast.cube.coverage import Coverage
 from wfcast.cube.fires import FireStore
 from wfcast.cube.sensors import SATELLITES
-from wfcast.geo.cells import cells_holding, locate, to_grid_crs
+from wfcast.geo.cells import cells_at, cells_holding, locate, to_grid_crs
 from wfcast.geo.grids import footprint
 
 
@@ -44,6 +44,11 @@ class Detections:
         """The row and column of each detection that falls on the grid."""
         row, col, inside = locate(self.x, self.y, grid)
         return row[inside].astype(np.intp), col[inside].astype(np.intp)
+
+    def latest_in_each_cell(self, grid: GeoBox) -> "Detections":
+        newest_first = self.on(grid)[::-1]
+        firsts = np.unique(cells_at(newest_first.x, newest_first.y, grid), return_index=True)[1]
+        return newest_first[np.sort(firsts)[::-1]]
 
     def presence(self, grid: GeoBox) -> np.ndarray:
         """Which cells have fire: those that hold a detection's centre."""

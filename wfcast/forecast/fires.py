@@ -7,7 +7,6 @@ from scipy.spatial import KDTree
 
 from wfcast.features.fire import RECENT_DAYS, days_before
 from wfcast.forecast.planning import Plan
-from wfcast.geo.cells import cells_at
 from wfcast.geo.linking import groups_within
 
 
@@ -23,12 +22,12 @@ class Fires:
     def before(cls, plan: Plan, date: int, link_cells: int) -> "Fires":
         """Cells that lie at most `link_cells` apart belong to one fire."""
         grid = plan.workspace.grid
-        recent = plan.evidence.fires.detections.during(days_before(plan.issue(date), RECENT_DAYS)).on(grid)[
-            ::-1
-        ]
-        flat, latest = np.unique(cells_at(recent.x, recent.y, grid), return_index=True)
-        cells = np.column_stack(np.divmod(flat, grid.width))
-        return cls(cells, recent.day[latest], groups_within(cells, link_cells))
+        recent = plan.evidence.fires.detections.during(days_before(plan.issue(date), RECENT_DAYS))
+        latest = recent.latest_in_each_cell(grid)
+        rows, cols = latest.cells(grid)
+        order = np.lexsort((cols, rows))  # fires are numbered from the top of the map
+        cells = np.column_stack([rows, cols])[order]
+        return cls(cells, latest.day[order], groups_within(cells, link_cells))
 
     def nearest(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each (row, column), how many cells away the nearest fire is, and its number."""

@@ -14,6 +14,10 @@ BLOCK = 4
 DENSE_SHARE, SURROUNDINGS = 0.6, 32
 
 
+def side_step(stride: int) -> int:
+    return math.lcm(SIDE_STEP, stride)
+
+
 class Box(NamedTuple):
     row: int
     col: int
@@ -34,7 +38,7 @@ class Tiler:
 
     @property
     def step(self) -> int:
-        return math.lcm(SIDE_STEP, self.stride)
+        return side_step(self.stride)
 
     def plan(self, rows: np.ndarray, cols: np.ndarray) -> list[Box]:
         """Tiles for fire in these cells, which may lie up to `reach` outside the chunk."""

@@ -3,8 +3,7 @@
 import numpy as np
 from odc.geo.geobox import GeoBox
 
-from wfcast.geo.cells import cell_centres, to_grid_crs
-from wfcast.geo.shapes import LONLAT, transformer
+from wfcast.geo.cells import cell_centres, to_grid_crs, to_lonlat
 
 
 def to_components(degrees: np.ndarray) -> np.ndarray:
@@ -19,7 +18,7 @@ def to_bearing(east: np.ndarray, north: np.ndarray) -> np.ndarray:
 def true_north(grid: GeoBox) -> np.ndarray:
     """The unit vector towards the pole at each cell, as (x or y, row, column) in the grid's CRS."""
     x, y = cell_centres(grid)
-    lon, lat = transformer(str(grid.crs), LONLAT).transform(x, y)
+    lon, lat = to_lonlat(x, y, grid)
     step = np.subtract(to_grid_crs(lon, lat + 1e-4, grid), (x, y))
     return step / np.hypot(*step)
 

@@ -61,9 +61,8 @@ def open_gridded(path: Path, crs: str | None = None) -> tuple[xr.Dataset, GeoBox
         if dataset.indexes["time"].hasnans:
             raise WfcastError(f"A time step of {path.name} has no date. Give it one, or remove it.")
         if isinstance(times := dataset.indexes["time"], xr.CFTimeIndex):
-            with suppress(
-                ValueError
-            ):  # a 30th of February stays as it is, and is refused where dates are needed
+            # A 30th of February stays as it is, and is refused where dates are needed.
+            with suppress(ValueError):
                 dataset = dataset.assign_coords(time=times.to_datetimeindex(unsafe=True, time_unit="s"))
         dataset = _in_order(dataset, "time", dataset.time.to_numpy())
     (left, width), (top, height) = (

@@ -63,7 +63,7 @@ def padded_extent(records: pd.DataFrame, region: Geometry | None = None) -> Geom
 
 
 def likely_area(records: pd.DataFrame, region: Geometry) -> Geometry:
-    """The records' extent; or their shape, if a long and busy record has no fire in the region.
+    """The records' extent, less silent states; or their shape, if a long and busy record has no fire in the region.
 
     A file of one state or country says nothing of the neighbours that share its box.
     """
@@ -72,9 +72,7 @@ def likely_area(records: pd.DataFrame, region: Geometry) -> Geometry:
         return box
     places = np.unique(np.round(4 * (records.lon + 1j * records.lat))) / 4
     box = _without_silent_states(box, records, len(places))
-    if len(places) < SHAPE_PLACES:
-        return box
-    if _has_fire(region, records):
+    if len(places) < SHAPE_PLACES or _has_fire(region, records):
         return box
     # Bays narrower than twice the closing distance are filled, and so is all that the fires surround.
     grown = shapely.union_all(

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from wfcast.days import YEARS
 from wfcast.errors import WfcastError
 from wfcast.files import write_text
 
@@ -60,9 +61,7 @@ def _read_file(file: Path) -> dict[str, Series]:
     if heading := next((line.split() for line in lines if line.split()[:2] == ["yyyy", "mm"]), None):
         names = [CPC_NAMES.get(name, name) for name in heading[2:] if name not in ("expl.", "var.")]
         rows = [
-            row
-            for row in rows
-            if len(row) >= 2 + len(names) and 1800 <= row[0] <= 2200 and row[1] in range(1, 13)
+            row for row in rows if len(row) >= 2 + len(names) and _is_year(row[0]) and row[1] in range(1, 13)
         ]
         return {
             name: {
@@ -71,6 +70,10 @@ def _read_file(file: Path) -> dict[str, Series]:
             for at, name in enumerate(names, 2)
         }
     return {re.sub(r"\W+", "_", file.stem.lower()): _by_year(rows, file.name)}
+
+
+def _is_year(number: float) -> bool:
+    return YEARS[0] <= number <= YEARS[-1]
 
 
 def _is_value(number: float, missing: set[float]) -> bool:
@@ -89,7 +92,7 @@ def _numbers(line: str) -> list[float]:
 
 def _by_year(rows: list[list[float]], name: str) -> Series:
     """PSL's layout: the first and last year, a row for each year, then the mark for a missing month."""
-    years = [row for row in rows if 1800 <= row[0] <= 2200 and not (len(row) == 2 and row[1] >= 1800)]
+    years = [row for row in rows if _is_year(row[0]) and not (len(row) == 2 and row[1] >= YEARS[0])]
     problem = "" if years else "it has no such row"
     for before, row in zip([None, *years], years, strict=False):
         # Only the current year may be cut short: anywhere else, the months could not be told apart.

@@ -16,16 +16,8 @@ from wfcast.susceptibility.validation import auc
 
 ID_WORDS = {
     *("id", "fid", "gid", "oid", "uid", "uuid", "objectid", "pointid", "cellid", "unnamed"),
-    *(
-        "geoid",
-        "affgeoid",
-        "fips",
-        "statefp",
-        "statens",
-        "countyfp",
-        "countyns",
-        "tractce",
-    ),  # the US Census's
+    # The US Census's.
+    *("geoid", "affgeoid", "fips", "statefp", "statens", "countyfp", "countyns", "tractce"),
 }
 ID_NAMES = {"", "index", "row", "col", "column", "cell", "fold", "block", "split"}
 # These also name classes and measures, such as a land-cover code or the drought code.

@@ -121,8 +121,8 @@ def pimp(
 
 def _trial(lesson: Lesson, held: np.ndarray, rank: bool, compare: bool = True) -> Trial:
     """To `rank` is to find the importances; to `compare`, also the scores that stand beside the fold's."""
-    training, rows, fire = (lesson.rows[~held], lesson.fire[~held]), lesson.rows[held], lesson.fire[held]
-    if training[1].all() or not training[1].any():
+    learned, rows, fire = lesson.fire[~held], lesson.rows[held], lesson.fire[held]
+    if learned.all() or not learned.any():
         raise WfcastError(
             "One fold holds all the places with fire, or all without. Give a smaller --block-size."
         )
@@ -132,8 +132,8 @@ def _trial(lesson: Lesson, held: np.ndarray, rank: bool, compare: bool = True) -
     if rank:
         trial.importance = held_out["auc"] - _shuffled_aucs(forest, rows, fire, lesson)
     if rank and compare:
-        trial.out_of_bag = scores(training[1], lesson.out_of_bag(~held, forest, seen))
-        trial.baseline = _best_column_auc(*training, rows, fire)
+        trial.out_of_bag = scores(learned, lesson.out_of_bag(~held, forest, seen))
+        trial.baseline = _best_column_auc(lesson.rows[~held], learned, rows, fire)
     return trial
 
 
